@@ -1,0 +1,56 @@
+"""A file that stands in for the microphone."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from lowtide.audio import RATE, Floats
+from lowtide.audio.files import read_audio
+from lowtide.audio.source import Block, SourceError
+from lowtide.errors import LowtideError
+
+_TICK_S = 0.016
+
+
+class Playback:
+    """Plays a file in real time, from its beginning in each session."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._blocks: Iterator[Floats] = iter(())
+        self._decoded: Floats = np.zeros(0, np.float32)
+        self._played = 0
+        self._began: float | None = None  # when sample 0 was due; None while closed
+
+    def check(self) -> None:
+        _next_block(read_audio(self._path))
+
+    def open(self, *, resume: bool) -> None:
+        if not resume:
+            self.check()
+            self._blocks, self._decoded, self._played = read_audio(self._path), self._decoded[:0], 0
+        self._began = time.monotonic() - self._played / RATE
+
+    def read(self, timeout: float) -> Block | None:
+        if self._began is None:
+            return None
+        if time.monotonic() - self._began - self._played / RATE < _TICK_S:
+            time.sleep(min(timeout, _TICK_S))
+        due = min(int((time.monotonic() - self._began) * RATE) - self._played, RATE)
+        while len(self._decoded) < due and (block := _next_block(self._blocks)) is not None:
+            self._decoded = np.concatenate([self._decoded, block])
+        samples, self._decoded = self._decoded[:due], self._decoded[due:]
+        self._played += len(samples)
+        return Block(samples, last=len(samples) < due)
+
+    def close(self) -> None:
+        self._began = None
+
+
+def _next_block(blocks: Iterator[Floats]) -> Floats | None:
+    try:
+        return next(blocks, None)
+    except LowtideError as error:
+        raise SourceError(str(error)) from error

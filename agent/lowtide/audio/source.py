@@ -1,0 +1,32 @@
+"""What the daemon asks of a live source."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from lowtide.audio import Floats
+from lowtide.errors import LowtideError
+
+
+class SourceError(LowtideError):
+    """The source cannot be opened, or has stopped."""
+
+
+@dataclass(frozen=True)
+class Block:
+    samples: Floats
+    lost: int = 0  # samples that went missing just before these
+    last: bool = False
+
+
+class Source(Protocol):
+    def check(self) -> None:
+        """Raise `SourceError` if the source is absent. Records nothing."""
+
+    def open(self, *, resume: bool) -> None:
+        """Start delivering, for a new session or after a pause."""
+
+    def read(self, timeout: float) -> Block | None:
+        """Return what has arrived, waiting at most `timeout` seconds for it."""
+
+    def close(self) -> None:
+        """Stop recording. What was recorded before can still be read."""

@@ -1,0 +1,28 @@
+"""The `lowtide` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+
+
+def main() -> None:
+    # numpy's threads would spin against Whisper's, for matrices too small to gain from them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+    import typer
+
+    from lowtide.cli.app import app
+    from lowtide.errors import LowtideError
+
+    try:
+        sys.exit(app(standalone_mode=False))
+    except LowtideError as error:
+        complain(str(error))
+        sys.exit(1)
+    except typer.TyperException as error:
+        complain(f"{error.format_message().rstrip('.')}. See --help.")
+        sys.exit(error.exit_code)
+
+
+def complain(message: str) -> None:
+    print("lowtide:", *message.split(), file=sys.stderr)

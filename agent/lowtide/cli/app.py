@@ -1,0 +1,98 @@
+"""The commands and their arguments."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lowtide import __version__
+from lowtide.cli.flags import DEVICE, MODEL, Json, with_settings
+from lowtide.config import Settings
+from lowtide.errors import LowtideError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def lowtide(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Depression risk from a consenting speaker, over MQTT. Sound and words never leave the device."""
+    if version or not context.invoked_subcommand:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+@with_settings(*MODEL, "input")
+def demo(settings: Settings, json: Json = False) -> None:
+    """Play a sample conversation, and show what an MQTT subscriber receives."""
+    from lowtide.cli.demo import run_demo
+
+    run_demo(settings, json)
+
+
+@app.command()
+@with_settings(*DEVICE)
+def run(settings: Settings) -> None:
+    """Listen when told to, and publish the risk over MQTT."""
+    from lowtide.daemon import Daemon, is_microphone
+    from lowtide.delivery.broker import Broker
+
+    daemon = Daemon(settings, Broker.from_settings(settings))
+    stop_on_signals(daemon.stop)
+    daemon.run(one_session=settings.start and not is_microphone(settings.input))
+
+
+@app.command()
+@with_settings(*MODEL, "device_id")
+def score(
+    settings: Settings,
+    files: Annotated[list[str], typer.Argument(help="Audio, or .txt with one turn per line.")],
+    json: Json = False,
+    transcript: Annotated[bool, typer.Option("--transcript", help="Also print the words.")] = False,
+) -> None:
+    """Score files, one session each, with no broker."""
+    from lowtide.cli.score import score_files
+
+    raise typer.Exit(0 if score_files(settings, files, json, transcript) else 1)
+
+
+@app.command()
+@with_settings(*MODEL)
+def prepare(settings: Settings) -> None:
+    """Download and convert the models, so that later starts need no network."""
+    from lowtide.runtime.models import Models
+
+    print(f"{Models.load(settings).manifest.id} is ready in {settings.cache_dir}.")
+
+
+@app.command()
+@with_settings("cache_dir", "threads")
+def train(
+    settings: Settings,
+    recipe: Annotated[Path, typer.Argument(help="A TOML file, such as models/recipes/default.toml.")],
+    data: Annotated[Path, typer.Option(help="The folder of training data.")],
+    out: Annotated[Path | None, typer.Option(help="The bundle's folder; by default bundles/NAME.")] = None,
+) -> None:
+    """Train a model and export its bundle."""
+    with needs_extra("lab"):
+        from lowtide_lab.train import train
+
+    train(settings, recipe, data, out)
+
+
+def stop_on_signals(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop())
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise LowtideError(
+            f"This command needs {error.name}. In Lowtide's checkout, run: pip install '.[{extra}]'"
+        ) from error

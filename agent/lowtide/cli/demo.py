@@ -1,0 +1,52 @@
+"""`lowtide demo`: a broker, the daemon and a subscriber in one process."""
+
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+
+from paho.mqtt.client import MQTTMessage
+
+from lowtide.cli.app import stop_on_signals
+from lowtide.cli.view import LiveView
+from lowtide.config import Settings
+from lowtide.daemon import Daemon
+from lowtide.delivery.embedded import embedded_broker
+from lowtide.delivery.link import Link
+from lowtide.messages import Alert, Risk, topic
+from lowtide.pipeline import Event
+from lowtide.sample import SAMPLE
+
+_DEVICE = "demo"
+
+
+def run_demo(settings: Settings, as_json: bool) -> None:
+    source = settings.input if "input" in settings.model_fields_set else None
+    view, ended = LiveView(), threading.Event()
+
+    def heard(event: Event) -> None:
+        if not as_json:
+            view.show_words(event.turn)
+
+    def received(packet: MQTTMessage) -> None:
+        kinds: dict[str, type[Risk | Alert]] = {"risk": Risk, "alert": Alert}
+        kind = kinds.get(packet.topic.rsplit("/", 1)[-1])
+        message = kind.model_validate_json(packet.payload) if kind else None
+        if as_json:
+            print(packet.payload.decode(), flush=True)
+        elif message:
+            view.show_message(message)
+        if isinstance(message, Risk) and message.final:
+            ended.set()
+
+    with embedded_broker() as broker, tempfile.TemporaryDirectory() as state:
+        own = {"device_id": _DEVICE, "input": source or str(SAMPLE), "state_dir": Path(state), "start": True}
+        daemon = Daemon(settings.model_copy(update=own), broker, heard)
+        with closing(Link(broker, "demo-subscriber")) as subscriber:
+            subscriber.connect()
+            subscriber.subscribe(topic(_DEVICE, "+"), received)
+            if not as_json:
+                view.introduce(source or "a sample conversation", str(broker), topic(_DEVICE, "+"))
+            stop_on_signals(daemon.stop)
+            daemon.run(one_session=True)
+            ended.wait(timeout=2)

@@ -1,0 +1,102 @@
+"""Settings, from a TOML file, `LOWTIDE_*` variables and flags, in rising order of precedence."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from lowtide.errors import LowtideError, summarise
+from lowtide.messages import DEVICE_ID
+from lowtide.textfiles import read_toml
+
+PREFIX = "LOWTIDE_"
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    """One set serves every command, so that one file can describe a device."""
+
+    model_config = SettingsConfigDict(env_prefix=PREFIX, extra="forbid", frozen=True, env_ignore_empty=True)
+
+    bundle: Path | None = Field(None, description="A model's folder, in place of the default model.")
+    cache_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_cache_path("lowtide"),
+        description="Where converted models are kept.",
+    )
+    threads: int = Field(
+        default_factory=lambda: min(4, _cores()), ge=1, le=64, description="Cores for the models; up to 4."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="How much to log.")
+
+    broker: str | None = Field(None, description="mqtts://HOST[:PORT], or mqtt:// on this machine.")
+    device_id: str | None = Field(None, description="This device's name in topics and messages.")
+    input: str = Field("mic", description="mic, mic:NAME, or an audio file to play in real time.")
+    state_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_state_path("lowtide"),
+        description="Where the outbox is kept.",
+    )
+    start: bool = Field(False, description="Open one session at once. You answer for consent.")
+    mqtt_version: Literal["5", "3.1.1"] = Field("5", description="3.1.1 is for brokers that lack 5.")
+    allow_plaintext: bool = Field(False, description="Allow mqtt:// to another machine.")
+    username: str | None = Field(None, description="The user name at the broker.")
+    password: Annotated[SecretStr | None, "no flag"] = Field(None, description="Its password.")
+    password_file: Path | None = Field(None, description="A file that holds the password.")
+    ca_file: Path | None = Field(None, description="The broker's CA, if the system does not trust it.")
+    cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
+    key_file: Path | None = Field(None, description="That certificate's private key.")
+
+    @field_validator("log_level", "mqtt_version", mode="before")
+    @classmethod
+    def _as_lower_case_text(cls, value: object) -> str:
+        return str(value).lower()
+
+    @field_validator("device_id")
+    @classmethod
+    def _cannot_alter_a_topic(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(DEVICE_ID, value):
+            raise ValueError(
+                "use up to 64 letters, digits, dots, hyphens and underscores, a letter or digit first"
+            )
+        return value
+
+    @classmethod
+    def load(cls, config: Path | None = None, **flags: Any) -> Self:
+        environment = [name for name in os.environ if name.startswith(PREFIX) and name != f"{PREFIX}CONFIG"]
+        for name in environment:
+            _require_known(name.removeprefix(PREFIX).lower(), f"The variable {name}")
+        given = {name: value for name, value in flags.items() if value is not None}
+        try:
+            return cls(**(_read_file(config) if config else {}) | EnvSettingsSource(cls)() | given)
+        except ValidationError as error:
+            raise LowtideError(f"A setting is wrong: {summarise(error)}. See --help.") from error
+
+    def required(self, name: str) -> str:
+        if value := getattr(self, name):
+            return str(value)
+        raise LowtideError(
+            f"The setting {name} is missing. Give --{name.replace('_', '-')} or {PREFIX}{name.upper()}."
+        )
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    values = read_toml(path)
+    for name, value in values.items():
+        _require_known(name, f"The key {name!r} in {path}")
+        if Settings.model_fields[name].annotation in (Path, Path | None) and isinstance(value, str):
+            values[name] = path.parent / Path(value).expanduser()
+    return values
+
+
+def _require_known(name: str, where: str) -> None:
+    if name not in Settings.model_fields:
+        close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
+        cure = f"Did you mean {close[0]}?" if close else "Remove it; --help lists the settings."
+        raise LowtideError(f"{where} is no setting. {cure}")

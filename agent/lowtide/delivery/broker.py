@@ -1,0 +1,101 @@
+"""Where the broker is, and how to prove who we are to it."""
+
+import ipaddress
+import socket
+import ssl
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+from lowtide.config import Settings
+from lowtide.errors import LowtideError
+from lowtide.textfiles import read_text
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+
+
+@dataclass(frozen=True)
+class Broker:
+    host: str
+    port: int
+    mqtt5: bool = True
+    tls: ssl.SSLContext | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        try:
+            url = urlsplit(settings.required("broker"))
+            port = url.port or _PORTS.get(url.scheme)
+            (url.hostname or "").encode("idna")
+        except ValueError as error:
+            raise LowtideError("The broker's host or port is wrong. Write mqtts://HOST[:PORT].") from error
+        if url.scheme not in _PORTS or not url.hostname or not port:
+            raise LowtideError("The broker is no MQTT URL. Write mqtts://HOST[:PORT] or mqtt://localhost.")
+        if url.password:
+            raise LowtideError("A password in the URL shows in process lists. Use --password-file instead.")
+        if url.scheme == "mqtt" and not (_is_loopback(url.hostname) or settings.allow_plaintext):
+            raise LowtideError(
+                f"mqtt:// would send health data to {url.hostname} unencrypted. "
+                "Use mqtts://, or set allow_plaintext."
+            )
+        tls = _tls(settings) if url.scheme == "mqtts" else None
+        username = settings.username or url.username
+        return cls(url.hostname, port, settings.mqtt_version == "5", tls, username, _password(settings))
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def client(self, client_id: str, *, durable: bool = False) -> Client:
+        """A paho client that is not yet connected. Under MQTT 5, `connect` decides durability."""
+        client = Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            protocol=MQTTProtocolVersion.MQTTv5 if self.mqtt5 else MQTTProtocolVersion.MQTTv311,
+            clean_session=None if self.mqtt5 else not durable,
+            reconnect_on_failure=durable,
+        )
+        if self.tls:
+            client.tls_set_context(self.tls)
+        if self.username:
+            client.username_pw_set(self.username, self.password)
+        # Nagle's algorithm would hold a small message back for 40 ms.
+        client.on_socket_open = lambda _client, _data, sock: sock.setsockopt(  # type: ignore[attr-defined]
+            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+        )
+        return client
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _tls(settings: Settings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+    except OSError as error:
+        raise LowtideError(
+            f"Cannot load the CA from {settings.ca_file}: {error}. Give a PEM file."
+        ) from error
+    if settings.cert_file:
+        try:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+        except OSError as error:
+            raise LowtideError(
+                f"Cannot load {settings.cert_file} with the key {settings.key_file}: {error}. "
+                "Give a PEM certificate and its unencrypted key."
+            ) from error
+    return context
+
+
+def _password(settings: Settings) -> str | None:
+    if settings.password_file:
+        return read_text(settings.password_file).strip("\r\n")
+    return settings.password.get_secret_value() if settings.password else None

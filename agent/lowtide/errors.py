@@ -1,0 +1,17 @@
+"""The failures that a user can mend."""
+
+from pydantic import ValidationError
+
+
+class LowtideError(Exception):
+    """Its message is one line that names the cause and the cure."""
+
+
+def summarise(error: ValidationError) -> str:
+    """Say which fields are wrong without quoting their values, which may be private."""
+    problems = []
+    for problem in error.errors()[:3]:
+        field = ".".join(str(part)[:40] for part in problem["loc"])
+        text = problem["msg"].removeprefix("Value error, ")[:200]
+        problems.append(f"{field}: {text}" if field else text)
+    return "; ".join(problems)

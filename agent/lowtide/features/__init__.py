@@ -1,0 +1,1 @@
+"""What the networks read of an utterance: its sound and its sentences."""

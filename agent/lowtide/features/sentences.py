@@ -1,0 +1,36 @@
+"""Text to sentences, the unit that the encoder reads whether a turn is typed or spoken."""
+
+import re
+import textwrap
+import unicodedata
+
+_LONGEST = 300  # characters; text without punctuation is read in pieces of this size, so none is lost
+_HAN = "\u3040-\u30ff\u4e00-\u9fff"
+_BREAK = re.compile(
+    r"(?<=[.!?])(?<!\.\.\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\bMs\.)\s+"  # an ellipsis is a hesitation
+    r"|(?<=[a-z]{2}[.!?])(?=[A-Z])"
+    r"|(?<=\u3002)"
+)
+_WORD = re.compile(rf"[{_HAN}]{{1,2}}|[^\W{_HAN}]+(?:'\w+)?")
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_LONE_I = re.compile(r"\bi\b")
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split `text`, and write each sentence as Whisper would: capital first, a stop last."""
+    sentences = []
+    for part in _BREAK.split(_plain(text)):
+        for piece in textwrap.wrap(part, _LONGEST):
+            if _WORD.search(piece):
+                piece = _LONE_I.sub("I", piece.lower() if piece.isupper() else piece)
+                sentences.append(piece[0].upper() + piece[1:] + ("." if piece[-1].isalnum() else ""))
+    return sentences
+
+
+def count_words(text: str) -> int:
+    """Count words, taking two characters for one in scripts that have no spaces."""
+    return len(_WORD.findall(_plain(text)))
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_STRAIGHT_QUOTES).split())

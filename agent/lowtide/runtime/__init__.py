@@ -1,0 +1,1 @@
+"""Model files: bundles, hub weights, and the runtimes that load them."""

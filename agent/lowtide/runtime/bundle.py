@@ -1,0 +1,116 @@
+"""A bundle is a folder with one trained model: a manifest, ONNX graphs and matrices. No pickle."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from lowtide.errors import LowtideError, summarise
+
+FORMAT = 1
+DEFAULT_BUNDLE = Path(__file__).parent / "default"
+
+MANIFEST = "manifest.json"
+ENCODER = "encoder.onnx"  # the text encoder's graph and heads, without the hub's weights
+ADAPTER = "adapter.safetensors"  # low-rank changes to those weights
+VOICE = "voice.onnx"
+FUSION = "fusion.onnx"
+MATRICES = "mfcc.safetensors"
+CARD = "model-card.md"
+FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class HubModel(_Strict):
+    repo: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
+    revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+
+
+class Manifest(_Strict):
+    format: int = FORMAT
+    name: str
+    language: str
+    whisper: HubModel
+    encoder: HubModel
+    hypothesis: str | None  # the second sentence, for an encoder that reads pairs
+    mfcc_hop: Annotated[int, Field(gt=0)]
+    least_relevance: float  # the pooled weight below which a session is off topic
+    self_harm_threshold: float
+    calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the pooled logit
+    thresholds: tuple[float, float]  # `lower` is under the first; `elevated` is from the second
+    validated_on: str | None = None
+    sha256: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _thresholds_rise(self) -> Self:
+        if not 0 <= self.thresholds[0] <= self.thresholds[1] <= 1:
+            raise ValueError("thresholds must rise, between 0 and 1")
+        return self
+
+    @property
+    def id(self) -> str:
+        """Changes with anything that can change a score."""
+        return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+    def score_of(self, logit: float) -> float:
+        slope, intercept = self.calibration
+        return round(0.5 + 0.5 * math.tanh((slope * logit + intercept) / 2), 3)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """Read the manifest, and check every file against it."""
+        try:
+            manifest = _read_manifest(folder)
+            changed = [name for name in FILES if _sha256(folder / name) != manifest.sha256.get(name)]
+        except OSError as error:
+            raise LowtideError(
+                f"Cannot read the bundle's {error.filename}: {error.strerror}. "
+                "Give --bundle a whole folder made by `lowtide train`."
+            ) from error
+        if changed:
+            raise _damaged(folder, f"{', '.join(changed)} does not match its checksum")
+        return cls(folder, manifest)
+
+    @classmethod
+    def seal(cls, folder: Path, manifest: Manifest) -> Self:
+        """Make a bundle of the files in `folder`."""
+        manifest = manifest.model_copy(update={"sha256": {name: _sha256(folder / name) for name in FILES}})
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
+        return cls(folder, manifest)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
+            raise LowtideError(
+                f"The bundle in {folder} has format {fields['format']}, newer than the {FORMAT} "
+                "that this Lowtide reads. Upgrade Lowtide."
+            )
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise _damaged(folder, f"{MANIFEST}: {summarise(error)}") from error
+    except ValueError as error:
+        raise _damaged(folder, f"{MANIFEST} is not JSON") from error
+
+
+def _damaged(folder: Path, cause: str) -> LowtideError:
+    return LowtideError(f"The bundle in {folder} is damaged ({cause}). Copy or install it again.")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

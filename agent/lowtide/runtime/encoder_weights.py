@@ -1,0 +1,45 @@
+"""A bundle's empty text encoder, filled from the hub and quantized, without torch."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+from lowtide.runtime.bundle import ADAPTER, ENCODER, Bundle
+from lowtide.runtime.hub import download
+from lowtide.runtime.quantize import quantize
+
+
+def convert_encoder(bundle: Bundle, folder: Path, *, int8: bool) -> None:
+    shutil.copyfile(download(bundle.manifest.encoder, "tokenizer.json"), folder / "tokenizer.json")
+    target = folder / ENCODER
+    # Folding turns the transposed weights into constants, which is what the quantizer looks for.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(target)
+    options.log_severity_level = 3
+    onnxruntime.InferenceSession(_filled(bundle), options, providers=["CPUExecutionProvider"])
+    model = onnx.load(target)
+    if int8:
+        quantize(model)
+    # Weights in a file of their own are mapped; inside the graph's file they would be held twice.
+    onnx.save(model, target, save_as_external_data=True, location="weights.bin")
+
+
+def _filled(bundle: Bundle) -> bytes:
+    """An emptied initializer names the hub's tensor in its doc string."""
+    model = onnx.load(bundle.folder / ENCODER, load_external_data=False)
+    adapter = load_file(bundle.folder / ADAPTER)
+    with safe_open(download(bundle.manifest.encoder, "model.safetensors"), "np") as hub:
+        for initializer in model.graph.initializer:
+            if name := initializer.doc_string:
+                weight = hub.get_tensor(name).astype(np.float32)
+                if f"{name}.up" in adapter:
+                    weight += adapter[f"{name}.up"].astype(np.float32) @ adapter[f"{name}.down"]
+                initializer.CopyFrom(numpy_helper.from_array(weight, initializer.name))
+    return bytes(model.SerializeToString())

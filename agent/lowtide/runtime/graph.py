@@ -1,0 +1,33 @@
+"""An ONNX graph, ready to run."""
+
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from lowtide.audio import Floats
+
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+
+
+class Graph:
+    def __init__(self, path: Path, threads: int = 1, device: str = "cpu") -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # Spinning workers would burn a core while idle, and take it from Whisper while busy.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(path, options, providers=[_PROVIDERS[device]])
+        self._session.disable_fallback()
+
+    @property
+    def device(self) -> str:
+        """Where it really runs: ONNX Runtime takes the CPU when a provider fails to load."""
+        return "cuda" if _PROVIDERS["cuda"] in self._session.get_providers() else "cpu"
+
+    def shape_of(self, name: str) -> list[int]:
+        return next(list(node.shape) for node in self._session.get_inputs() if node.name == name)
+
+    def run(self, **inputs: NDArray[Any]) -> list[Floats]:
+        return list(self._session.run(None, inputs))

@@ -1,0 +1,23 @@
+"""Downloads from the Hugging Face hub, at pinned revisions."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+from lowtide.errors import LowtideError
+from lowtide.runtime.bundle import HubModel
+
+
+def download(model: HubModel, filename: str) -> Path:
+    # The hub's client logs each retry and each hint; one line of ours says what went wrong.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return Path(hf_hub_download(model.repo, filename, revision=model.revision))
+    except PermissionError as error:
+        raise LowtideError(f"Cannot write {error.filename}. Set HF_HOME to a writable folder.") from error
+    except Exception as error:  # the client lets its HTTP library's own exceptions through
+        raise LowtideError(
+            f"Cannot download {filename} of {model.repo} ({type(error).__name__}). Run `lowtide prepare` "
+            "with a network connection and 2 GB of free disk, or copy a prepared --cache-dir here."
+        ) from error

@@ -1,0 +1,1 @@
+"""From turns to a score, a level and the reasons for it."""
