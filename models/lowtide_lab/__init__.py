@@ -1,0 +1,1 @@
+"""Training, evaluation and export. Needs the extra `lab`; nothing on a device imports it."""

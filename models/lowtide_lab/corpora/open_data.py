@@ -1,0 +1,88 @@
+"""The public sets that the default model learns from. docs/training.md says where each comes from."""
+
+import csv
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from lowtide.errors import LowtideError
+from lowtide.features.sentences import split_sentences
+
+PHQ_CUTOFF = 10
+
+_UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
+_STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Respondent:
+    id: str
+    turns: tuple[str, ...]
+    phq9: float
+    sex: str | None
+    age: float | None
+
+
+@dataclass(frozen=True)
+class ActedClip:
+    path: Path
+    actor: str
+    emotion: str
+
+
+def bucket(name: str, buckets: int) -> int:
+    """A split that depends on the name alone, so it stays the same when others are added."""
+    return zlib.crc32(name.encode()) % buckets
+
+
+def files(data: Path, pattern: str) -> list[Path]:
+    if found := sorted(data.glob(pattern)):
+        return found
+    raise LowtideError(f"{data / pattern} is missing. docs/training.md says what --data must hold.")
+
+
+def respondents(data: Path) -> list[Respondent]:
+    """People's own words on low mood and worry, a sentence per turn."""
+    with files(data, "phq9-answers/answers.csv")[0].open(encoding="utf-8-sig", newline="") as file:
+        return [
+            Respondent(
+                row["person"],
+                tuple(
+                    s
+                    for line in f"{row['Deptext']}\n{row['Wortext']}".splitlines()
+                    for s in split_sentences(line)
+                ),
+                float(row["PHQ9tot"]),
+                {"0": "male", "1": "female"}.get(row["Gender"][:1]),
+                float(row["Age"]) if row["Age"] else None,
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def callers(data: Path, *, held_out: bool) -> dict[str, list[str]]:
+    """Each side of half of the Switchboard calls, without the fillers that Whisper would not write."""
+    sides: dict[str, str] = {}
+    for path in files(data, "switchboard/*.txt"):
+        if bucket(path.stem, 2) == held_out:
+            for line in path.read_text("utf-8").splitlines():
+                speaker, text, _act = line.split("|")
+                sides[path.stem + speaker] = f"{sides.get(path.stem + speaker, '')} {text}"
+    return {
+        name: split_sentences(_STUTTER.sub(r"\1", _UNSPOKEN.sub("", text))) for name, text in sides.items()
+    }
+
+
+def everyday_emotions(data: Path) -> list[str]:
+    """Sentences from EmpatheticDialogues."""
+    lines = files(data, "empathetic-dialogues/dialogues.jsonl")[0].read_text("utf-8").splitlines()
+    return [s for line in lines for turn in json.loads(line)["turns"] for s in split_sentences(turn)]
+
+
+def acted_clips(data: Path, *wanted: str) -> list[ActedClip]:
+    """RAVDESS."""
+    emotions = {"01": "neutral", "02": "calm", "03": "happy", "04": "sad"}
+    named = ((path, path.stem.split("-")) for path in files(data, "ravdess/*.flac"))
+    return [ActedClip(path, name[6], emotions[name[2]]) for path, name in named if emotions.get(name[2]) in wanted]

@@ -1,0 +1,163 @@
+"""Teaches the text encoder whom a sentence is about, how severe it sounds, and whether it voices self-harm.
+
+It sees no questionnaire respondent, so one adapted encoder serves every fold of them.
+"""
+
+import random
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from lowtide.features.sentences import split_sentences
+from lowtide.runtime.hub import download
+from lowtide_lab import examples
+from lowtide_lab.corpora import open_data
+from lowtide_lab.examples import TAGS, Example
+from lowtide_lab.networks.encoder import SentenceEncoder, add_adapters, remove_adapters
+from lowtide_lab.progress import track
+from lowtide_lab.recipe import EncoderRecipe
+
+# Only picks which everyday sentences are worth training on: the ones that could be mistaken.
+_MISTAKABLE = re.compile(
+    r"\b(?:feel|felt|tired|sleep|depress|sad|worr|stress|happ[yi]|enjoy|energy|interest|cry|hope|fine|good\b"
+    r"|die|dead|death|dying|kill|suicid|hurt|shoot|gun|myself|any ?more|end it|give up|my life|bed\b)",
+    re.IGNORECASE,
+)
+_FILLERS = (
+    "Um,",
+    "Uh,",
+    "Well,",
+    "I mean,",
+    "Yeah,",
+    "So,",
+    "And",
+    "I don't know,",
+    "Honestly,",
+    "You know,",
+)
+_TYPICAL_SEVERITY = {"low": 18.0, "mild": 7.0, "well": 2.0, "harm": 23.0}
+_SEVERITY_MEAN, _SEVERITY_SCALE = 10.0, 6.0
+_BATCH = 32
+_DRAWN = 800  # sentences of small talk in each pass: so many hard ones, and so many at random
+_SEARCHED = 7000
+
+
+def is_spared(passage: list[Example]) -> bool:
+    """The encoder never sees these, so they show the LSTM the mistakes that it makes on new text."""
+    return open_data.bucket(passage[0].text, 10) == 0
+
+
+def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]:
+    """Return labelled sentences, and a pool of small talk to draw on."""
+    written = [
+        example
+        for name in examples.names("train")
+        for passage in examples.passages("train", name)
+        if not is_spared(passage)
+        for example in passage
+    ]
+    emotional = sorted({text for text in open_data.everyday_emotions(data) if _MISTAKABLE.search(text)})
+    harmless = tuple(tag for tag in TAGS if tag != "harm")
+    written += [
+        Example(text, harmless) for text in random.Random(seed).sample(emotional, min(300, len(emotional)))
+    ]
+    calls = {text for side in open_data.callers(data, held_out=False).values() for text in side}
+    return written, sorted(text for text in calls if len(text) < 200)
+
+
+def adapt_encoder(
+    recipe: EncoderRecipe, sentences: list[Example], small_talk: list[str], seed: int
+) -> dict[str, Tensor]:
+    """Return the adapters, and the head under `head.`."""
+    torch.manual_seed(seed)
+    rng = random.Random(seed)
+    encoder = SentenceEncoder(recipe.model).eval()  # without dropout, which is slow on a CPU
+    halved = torch.cpu._is_avx512_bf16_supported()
+    for module in encoder.bert.modules():
+        if halved and isinstance(module, nn.Linear):
+            module.bfloat16()
+    add_adapters(encoder.bert, recipe.adapted_layers, recipe.rank)
+    tokenizer = Tokenizer.from_file(str(download(recipe.model, "tokenizer.json")))
+    tokenizer.enable_padding(pad_id=encoder.bert.config.pad_token_id)
+
+    def judge(texts: list[str]) -> tuple[Tensor, Tensor]:
+        encoded = tokenizer.encode_batch(
+            [(text, recipe.hypothesis) if recipe.hypothesis else text for text in texts]
+        )
+        tokens, mask = (
+            torch.tensor([e.ids for e in encoded]),
+            torch.tensor([e.attention_mask for e in encoded]),
+        )
+        with torch.autocast("cpu", enabled=halved):
+            states = encoder.read(tokens, mask)
+        return encoder.judge(*states)
+
+    trained = [parameter for parameter in encoder.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(trained)
+    hard = [text for text in small_talk if _MISTAKABLE.search(text)]
+    for epoch in range(recipe.epochs):
+        if epoch == 1:
+            hard = _most_mistaken(judge, rng.sample(small_talk, min(_SEARCHED, len(small_talk))))
+        drawn = [text for pool in (hard, small_talk) for text in rng.sample(pool, min(_DRAWN, len(pool)))]
+        batches = _batches(sentences + [Example(text, ("chat", "other", "topic")) for text in drawn], rng)
+        for step, batch in enumerate(track(batches, f"Adapting the text encoder, pass {epoch + 1}")):
+            done = (epoch + (step + 0.5) / len(batches)) / recipe.epochs
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(done / 0.05, (1 - done) / 0.95)
+            optimiser.zero_grad()
+            _loss(*judge([example.text for example in batch]), batch).backward()
+            nn.utils.clip_grad_norm_(trained, 1.0)
+            optimiser.step()
+    head = {name: value for name, value in encoder.state_dict().items() if name.startswith("head.")}
+    return remove_adapters(encoder.bert) | head
+
+
+@torch.no_grad()
+def _most_mistaken(judge: Callable[[list[str]], tuple[Tensor, Tensor]], small_talk: list[str]) -> list[str]:
+    texts = sorted(small_talk, key=len)
+    starts = track(range(0, len(texts), 2 * _BATCH), "Searching small talk for mistakes")
+    tags = torch.cat([judge(texts[at : at + 2 * _BATCH])[0].softmax(-1) for at in starts])
+    relevance = tags[:, : len(examples.ABOUT_THE_SPEAKER)].sum(-1)
+    return [texts[index] for index in relevance.argsort(descending=True)[:_DRAWN]]
+
+
+def _loss(logits: Tensor, severity: Tensor, batch: list[Example]) -> Tensor:
+    allowed = torch.tensor([[tag in example.tags for tag in TAGS] for example in batch])
+    tagging = -logits.log_softmax(-1).masked_fill(~allowed, -torch.inf).logsumexp(-1).mean()
+    targets, weights = torch.tensor([_severity(example) for example in batch]).T
+    return tagging + 1.5 * (weights * (severity - (targets - _SEVERITY_MEAN) / _SEVERITY_SCALE) ** 2).mean()
+
+
+def _severity(example: Example) -> tuple[float, float]:
+    """A target and its weight: a grade counts in full, a tag's typical value a little."""
+    if example.severity is not None:
+        return example.severity, 1.0
+    if len(example.tags) == 1 and example.tags[0] in _TYPICAL_SEVERITY:
+        return _TYPICAL_SEVERITY[example.tags[0]], 0.3
+    return 0.0, 0.0
+
+
+def _batches(sentences: list[Example], rng: random.Random) -> list[list[Example]]:
+    """One epoch, in batches of similar length so that little is padding."""
+    asides = [example.text for example in sentences if example.tags[0] == "chat" and len(example.text) < 70]
+    varied = [Example(_vary(e.text, asides, rng), e.tags, e.severity) for e in sentences]
+    varied.sort(key=lambda example: len(example.text) + rng.uniform(0, 15))
+    batches = [varied[at : at + _BATCH] for at in range(0, len(varied), _BATCH)]
+    rng.shuffle(batches)
+    return batches
+
+
+def _vary(text: str, asides: list[str], rng: random.Random) -> str:
+    """Give every tag every style, or the encoder learns that whatever sounds spoken is small talk."""
+    text, draw = " ".join(split_sentences(text)), rng.random()
+    lowered = text if re.match(r"I\b", text) else text[:1].lower() + text[1:]
+    if draw < 0.12:
+        return f"{rng.choice(_FILLERS)} {lowered}"
+    if draw < 0.18:
+        return f"{rng.choice(asides).rstrip('.!?')}, and {lowered}"
+    if draw < 0.28:
+        return re.sub(r"[,']" if draw < 0.21 else ",", "", text)
+    return text

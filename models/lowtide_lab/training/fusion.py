@@ -1,0 +1,112 @@
+"""Fits the fusion and the LSTM, and with a paired corpus the voice network too."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.linear_model import RidgeCV
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from lowtide.features.turn import Turn
+from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weight_of
+from lowtide_lab.networks.fusion import FusionNetwork
+
+_BATCH = 32
+_DROP_VOICE, _DROP_WORDS = 0.35, 0.1
+_PENALTIES = np.logspace(3.5, 6, 6)
+
+
+@dataclass(frozen=True)
+class Case:
+    """What one person said, and the logit that it should get."""
+
+    turns: Sequence[Turn]
+    target: float
+    weight: float = 1.0
+
+
+# Gives each turn of each case its voice embedding.
+Voices = Callable[[list[Case], np.random.Generator], list[Tensor]]
+
+
+def pooled_words(turns: Sequence[Turn]) -> np.ndarray:
+    """The sentences' embeddings, pooled the way the device pools their logits."""
+    sentences = [sentence for turn in turns for sentence in turn.sentences]
+    weights = np.array([weight_of(sentence.relevance) for sentence in sentences]) + 1e-6
+    pooled: np.ndarray = weights @ np.stack([sentence.embedding for sentence in sentences]) / weights.sum()
+    return pooled
+
+
+def anchored_network(cases: list[Case], voice_cap: float) -> FusionNetwork:
+    pooled = np.stack([pooled_words(case.turns) for case in cases])
+    centre, scale = pooled.mean(0), pooled.std(0) + 1e-3
+    ridge = RidgeCV(_PENALTIES).fit(
+        (pooled - centre) / scale, [case.target for case in cases], sample_weight=[case.weight for case in cases]
+    )
+    network = FusionNetwork(len(centre), voice_cap)
+    fitted = {"centre": centre, "scale": scale, "anchor.weight": ridge.coef_[None], "anchor.bias": [ridge.intercept_]}
+    network.load_state_dict({name: torch.tensor(value) for name, value in fitted.items()}, strict=False)
+    return network
+
+
+def fit_fusion(
+    network: FusionNetwork,
+    cases: list[Case],
+    voices: Voices,
+    *,
+    epochs: int,
+    seed: int,
+    small_talk: Sequence[Turn] = (),
+    also: Sequence[Tensor] = (),
+) -> list[float]:
+    """Train `network` and the parameters in `also`. Return each epoch's loss."""
+    rng = np.random.default_rng(seed)
+    optimiser = torch.optim.AdamW([*network.train().parameters(), *also], 1e-3, weight_decay=0.1)
+    curve = []
+    for _ in range(epochs):
+        losses = []
+        for chosen in np.array_split(rng.permutation(len(cases)), max(1, len(cases) // _BATCH)):
+            batch = [_window(cases[index], small_talk, rng) for index in chosen]
+            loss = _loss(network, batch, voices(batch, rng), rng)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.item())
+        curve.append(float(np.mean(losses)))
+    network.eval()
+    return curve
+
+
+def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) -> Case:
+    """A stretch of the case that holds something relevant. Half of the time, small talk is mixed in."""
+    turns = list(case.turns)
+    relevant = [at for at, turn in enumerate(turns) if any(weight_of(s.relevance) for s in turn.sentences)]
+    start = max(0, rng.choice(relevant or [0]) - rng.integers(WINDOW // 2)) if len(turns) > WINDOW else 0
+    turns = turns[start : start + WINDOW]
+    if small_talk and rng.random() < 0.5:
+        at = 0 if rng.random() < 0.5 else rng.integers(len(turns))
+        spare = max(0, WINDOW - sum(len(turn.sentences) for turn in turns))
+        turns[at:at] = [small_talk[index] for index in rng.integers(len(small_talk), size=rng.integers(spare + 1))]
+    return Case(turns, case.target, case.weight)
+
+
+def _loss(network: FusionNetwork, batch: list[Case], voices: list[Tensor], rng: np.random.Generator) -> Tensor:
+    def padded(rows: list[Tensor]) -> Tensor:
+        return pad_sequence(rows, batch_first=True)
+
+    sentences = [[sentence for turn in case.turns for sentence in turn.sentences] for case in batch]
+    words = padded([torch.from_numpy(np.stack([s.embedding for s in said])) for said in sentences])
+    weights = padded([torch.tensor([weight_of(s.relevance) for s in said]) for said in sentences])
+    repeats = [torch.tensor([len(turn.sentences) for turn in case.turns]) for case in batch]
+    sounds = padded([voice.repeat_interleave(count, 0) for voice, count in zip(voices, repeats, strict=True)])
+
+    # Either modality is dropped at random, so typed text is scored by the same network.
+    draw = torch.from_numpy(rng.random((len(batch), 1, 1)))
+    sounds = sounds * (draw >= _DROP_VOICE)
+    words = torch.where(draw > 1 - _DROP_WORDS, network.centre, words)
+
+    logits = (network.read(words, sounds) * weights).sum(1) / (weights.sum(1) + PRIOR_WEIGHT)
+    targets, importance = torch.tensor([[case.target, case.weight] for case in batch], dtype=torch.float32).T
+    return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets.sigmoid(), importance)
