@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TORCH := torch==2.13.0
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+
+.PHONY: demo test lint lab schemas
+
+demo: $(VENV)/.device
+	$(BIN)/lowtide demo $(ARGS)
+
+test: lab
+	scripts/apt-install mosquitto pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins
+	$(BIN)/lowtide prepare
+	$(BIN)/pytest $(ARGS)
+
+lint: lab
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+lab: $(VENV)/.lab
+
+schemas: $(VENV)/.device
+	$(BIN)/python scripts/write_schemas.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lowtide needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.device: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# PyPI's torch for x86 brings several GB of CUDA, so the CPU build is tried first: from pip's own sources,
+# then from PyTorch's.
+$(VENV)/.lab: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
+		|| $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)' || true
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,dev]'
+	touch $@ $(VENV)/.device

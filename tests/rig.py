@@ -1,0 +1,207 @@
+"""Real parts on loopback: Mosquitto, a PulseAudio room, the `lowtide` process and a subscriber."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from pathlib import Path
+
+import jsonschema
+import paho.mqtt.client as paho
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+ROOT = Path(__file__).parent.parent
+LOWTIDE = str(Path(sys.executable).with_name("lowtide"))
+PATIENCE_S = 90
+
+
+def eventually(condition, patience_s=PATIENCE_S):
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def validate(leaf, message):
+    jsonschema.validate(message, json.loads((ROOT / "docs" / "schemas" / f"{leaf}.json").read_text()))
+
+
+def lowtide(*arguments, env=None, **options):
+    command = [LOWTIDE, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), **options)
+
+
+def assert_one_line(result, *phrases):
+    """The way every failure must look."""
+    assert result.returncode != 0
+    (line,) = result.stderr.strip().splitlines()
+    assert line.startswith("lowtide: ")
+    for phrase in phrases:
+        assert phrase in line
+
+
+class Service:
+    process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE_S)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Mosquitto(Service):
+    def __init__(self, settings="allow_anonymous true"):
+        self._folder = tempfile.TemporaryDirectory()
+        self.folder = Path(self._folder.name)
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.configure(settings)
+
+    def configure(self, settings):
+        (self.folder / "mosquitto.conf").write_text(
+            f"user root\npersistence true\npersistence_location {self.folder}/\nmax_queued_messages 0\n"
+            f"set_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n"
+        )
+
+    def start(self):
+        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+        self.process = subprocess.Popen(
+            [program, "-c", self.folder / "mosquitto.conf"], stderr=subprocess.DEVNULL
+        )
+        eventually(lambda: listening(self.port))
+
+
+class Room(Service):
+    """A microphone with no hardware: what is played into the room, the default source hears."""
+
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self._socket = Path(self._folder.name) / "socket"
+        self.env = {"PULSE_SERVER": f"unix:{self._socket}"}
+
+    def start(self):
+        self.process = subprocess.Popen(
+            [
+                *("pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no"),
+                *("-L", f"module-native-protocol-unix socket={self._socket} auth-anonymous=1"),
+                *("-L", "module-null-sink sink_name=room rate=48000 channels=2 norewinds=1"),
+            ],
+            env=os.environ | {"HOME": self._folder.name, "XDG_RUNTIME_DIR": self._folder.name},
+            stderr=subprocess.DEVNULL,
+        )
+        eventually(lambda: self._run("pactl", "set-default-source", "room.monitor").returncode == 0)
+
+    def play(self, samples):
+        options = ("--raw", "--format=float32le", "--rate=16000", "--channels=1", "--latency-msec=100")
+        self._run("paplay", "-d", "room", *options, input=samples.tobytes()).check_returncode()
+
+    @property
+    def recorded(self):
+        return bool(self._run("pactl", "list", "short", "source-outputs").stdout.strip())
+
+    def _run(self, *command, **options):
+        return subprocess.run(command, env=os.environ | self.env, capture_output=True, **options)
+
+
+class Device(Service):
+    def __init__(self, url, folder, *arguments, command="run", env=None, **options):
+        self.state_dir, self._log = folder / "state", folder / "device.log"
+        self._command = [
+            LOWTIDE,
+            command,
+            "--broker",
+            url,
+            "--device-id",
+            "kiosk-1",
+            "--state-dir",
+            self.state_dir,
+        ]
+        self._command += map(str, arguments)
+        self._options = {"env": os.environ | (env or {}), **options}
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+
+class Subscriber:
+    """A back end with a durable session, which keeps all that it receives."""
+
+    def __init__(self, port, user=None):
+        self._port, self._received, self._subscribed = port, [], threading.Event()
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, str(uuid.uuid4()), protocol=paho.MQTTv5)
+        if user:
+            self.client.username_pw_set(*user)
+        self.client.reconnect_delay_set(0.1, 0.5)
+        self.client.on_connect = lambda client, *_: client.subscribe("lowtide/v1/#", qos=1)
+        self.client.on_subscribe = lambda *_: self._subscribed.set()
+        self.client.on_message = lambda _client, _data, message: self._received.append(message)
+
+    def __enter__(self):
+        properties = Properties(PacketTypes.CONNECT)
+        properties.SessionExpiryInterval = 3600
+        self._subscribed.clear()
+        self.client.connect("127.0.0.1", self._port, clean_start=False, properties=properties)
+        self.client.loop_start()
+        assert self._subscribed.wait(PATIENCE_S)
+        return self
+
+    def __exit__(self, *_):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    @property
+    def everything(self):
+        return b"\n".join(message.topic.encode() + message.payload for message in self._received)
+
+    def got(self, leaf, **fields):
+        messages = [json.loads(m.payload) for m in list(self._received) if m.topic.endswith(f"/{leaf}")]
+        return [message for message in messages if fields.items() <= message.items()]
+
+    def wait(self, leaf, **fields):
+        return eventually(lambda: self.got(leaf, **fields))[-1]
+
+    def wait_state(self, state):
+        eventually(lambda: [status["state"] for status in self.got("status")][-1:] == [state])
+        return self.got("status")[-1]
+
+    def send(self, payload, retain=False):
+        self.client.publish("lowtide/v1/kiosk-1/command", payload, qos=1, retain=retain)
+
+    def command(self, action, **fields):
+        command = {"id": str(uuid.uuid4()), "action": action} | fields
+        before = len(self.got("reply", id=command["id"]))
+        self.send(json.dumps(command))
+        return eventually(lambda: self.got("reply", id=command["id"])[before:])[0]

@@ -1,0 +1,91 @@
+from itertools import cycle
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from lowtide.audio import RATE
+from lowtide.features.sentences import count_words, split_sentences
+from lowtide.pipeline import Pipeline
+from lowtide.sample import SCRIPT
+from lowtide.speech.segmenter import Segmenter
+from lowtide.speech.vad import VoiceActivity
+
+
+def hear(models, samples, sizes=(RATE,)):
+    pipeline, events, at = Pipeline(models), [], 0
+    for size in cycle(sizes):
+        if at >= len(samples):
+            return events + pipeline.flush()
+        events += pipeline.hear(samples[at : at + size])
+        at += size
+
+
+def gist(events):
+    return [(e.turn.text, e.turn.start_s, e.turn.end_s, e.assessment, e.self_harm) for e in events]
+
+
+@pytest.fixture(scope="module")
+def excerpt(models, speech):
+    samples = speech[int(9.5 * RATE) : int(27.7 * RATE) + 13]  # it stops in the middle of a word
+    return samples, hear(models, samples, [len(samples)])
+
+
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@given(sizes=st.lists(st.integers(0, 40_000), min_size=1, max_size=8).filter(lambda sizes: sum(sizes) > 20))
+@example(sizes=[1, 511])
+def test_block_size_changes_no_event(models, excerpt, sizes):
+    samples, whole = excerpt
+    assert whole[-1].assessment.score is not None
+    assert gist(hear(models, samples, sizes)) == gist(whole)
+
+
+def test_a_last_frame_that_is_short_is_not_lost(excerpt):
+    samples, events = excerpt
+    assert events[-1].turn.end_s == pytest.approx(len(samples) / RATE, abs=0.001)
+
+
+def test_talk_without_a_pause_is_cut_with_nothing_lost(models, speech):
+    endless = np.tile(speech[int(24.1 * RATE) : int(28.5 * RATE)], 12)
+    segmenter = Segmenter(VoiceActivity(models.silero))
+    utterances = [*segmenter.feed(endless), *segmenter.flush()]
+    assert len(utterances) >= 3
+    assert max(utterance.seconds for utterance in utterances) <= 20
+    assert [u.end for u in utterances[:-1]] == [u.start for u in utterances[1:]]
+
+
+def test_lost_audio_is_reported_and_keeps_time_right(models, speech):
+    pipeline = Pipeline(models)
+    pipeline.flush(lost=7 * RATE)
+    (event,) = pipeline.hear(speech[: 5 * RATE + RATE // 4])
+    assert event.turn.start_s == pytest.approx(7.5, abs=0.2)
+    assert "audio_lost" in event.assessment.reasons
+
+
+def test_words_and_voice_both_reach_the_score(models, speech):
+    spoken = hear(models, speech)
+    typed, cheerful = Pipeline(models), Pipeline(models)
+    for event in spoken:
+        typed.read(event.turn.text)
+    cheerful.read(
+        "I have been sleeping well and I have plenty of energy. My mood has been really good lately."
+    )
+    cheerful.read("I enjoy my work and my evenings, and nothing much is worrying me.")
+    assert 0 < abs(spoken[-1].assessment.score - typed.assessment.score) < 0.05
+    assert (typed.assessment.level, cheerful.assessment.level) == ("elevated", "lower")
+
+
+def test_nothing_is_said_on_little_speech_or_on_small_talk(models):
+    pipeline = Pipeline(models)
+    assert pipeline.read("I feel low every day.").assessment.reasons == ("too_little_speech",)
+    pipeline = Pipeline(models)
+    for _ in range(4):
+        assessment = pipeline.read(SCRIPT.read_text().splitlines()[1]).assessment
+    assert (assessment.level, assessment.score, assessment.reasons) == ("unassessed", None, ("off_topic",))
+
+
+def test_sentences_take_the_form_that_whisper_writes():
+    text = "i saw Dr. Rao... it didn\u2019t help.So what?  WHO KNOWS"
+    assert split_sentences(text) == ["I saw Dr. Rao... it didn't help.", "So what?", "Who knows."]
+    assert sum(map(count_words, split_sentences("word " * 1000))) == 1000
