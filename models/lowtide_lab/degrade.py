@@ -1,5 +1,7 @@
 """Sound as it arrives in worse places: for training, and for checking that a score holds there."""
 
+from collections.abc import Callable
+
 import numpy as np
 import soxr
 
@@ -27,3 +29,14 @@ def over_telephone(samples: Floats) -> Floats:
 def at_speed(samples: Floats, factor: float) -> Floats:
     """Faster and higher, or slower and lower: much like another person."""
     return np.asarray(soxr.resample(samples, RATE * factor, RATE), np.float32)
+
+
+CONDITIONS: dict[str, Callable[[Floats, np.random.Generator], Floats]] = {
+    "-20 dB gain": lambda samples, _: samples / 10,
+    "8 kHz line": lambda samples, _: over_telephone(samples),
+    "10 dB SNR": lambda samples, rng: with_noise(samples, 10, rng),
+    "0 dB SNR": lambda samples, rng: with_noise(samples, 0, rng),
+    "-10 dB SNR": lambda samples, rng: with_noise(samples, -10, rng),
+    "clipped": lambda samples, _: (samples / max(float(samples.std()), 1e-6) * 3).clip(-1, 1),
+    "muted": lambda samples, _: np.zeros_like(samples),
+}

@@ -27,7 +27,7 @@ class EncoderRecipe(Section):
     hypothesis: str | None = None
     adapted_layers: PositiveInt = 8
     rank: PositiveInt = 8
-    epochs: PositiveInt = 3
+    epochs: PositiveInt = 2
     learning_rate: PositiveFloat = 1e-3
 
 
@@ -38,7 +38,7 @@ class Recipe(Section):
     whisper: HubModel
     encoder: EncoderRecipe
     folds: Annotated[int, Field(ge=2)] = 5
-    voice_epochs: PositiveInt = 40
+    voice_epochs: PositiveInt = 60
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that the voice can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0

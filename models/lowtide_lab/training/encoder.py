@@ -3,6 +3,7 @@
 It sees no questionnaire respondent, so one adapted encoder serves every fold of them.
 """
 
+import hashlib
 import random
 import re
 from collections.abc import Callable
@@ -43,7 +44,7 @@ _TYPICAL_SEVERITY = {"low": 18.0, "mild": 7.0, "well": 2.0, "harm": 23.0}
 _SEVERITY_MEAN, _SEVERITY_SCALE = 10.0, 6.0
 _BATCH = 32
 _DRAWN = 800  # sentences of small talk in each pass: so many hard ones, and so many at random
-_SEARCHED = 7000
+_SEARCHED = 6000
 
 
 def is_spared(passage: list[Example]) -> bool:
@@ -70,16 +71,11 @@ def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]
 
 
 def adapt_encoder(
-    recipe: EncoderRecipe, sentences: list[Example], small_talk: list[str], seed: int
+    recipe: EncoderRecipe, sentences: list[Example], small_talk: list[str], seed: int, checkpoints: Path
 ) -> dict[str, Tensor]:
-    """Return the adapters, and the head under `head.`."""
+    """Return the adapters, and the head under `head.`. Passes found in `checkpoints` are not repeated."""
     torch.manual_seed(seed)
-    rng = random.Random(seed)
     encoder = SentenceEncoder(recipe.model).eval()  # without dropout, which is slow on a CPU
-    halved = torch.cpu._is_avx512_bf16_supported()
-    for module in encoder.bert.modules():
-        if halved and isinstance(module, nn.Linear):
-            module.bfloat16()
     add_adapters(encoder.bert, recipe.adapted_layers, recipe.rank)
     tokenizer = Tokenizer.from_file(str(download(recipe.model, "tokenizer.json")))
     tokenizer.enable_padding(pad_id=encoder.bert.config.pad_token_id)
@@ -92,14 +88,19 @@ def adapt_encoder(
             torch.tensor([e.ids for e in encoded]),
             torch.tensor([e.attention_mask for e in encoded]),
         )
-        with torch.autocast("cpu", enabled=halved):
-            states = encoder.read(tokens, mask)
-        return encoder.judge(*states)
+        return encoder.judge(*encoder.read(tokens, mask))
 
-    trained = [parameter for parameter in encoder.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trained)
-    hard = [text for text in small_talk if _MISTAKABLE.search(text)]
-    for epoch in range(recipe.epochs):
+    trained = {name: value for name, value in encoder.named_parameters() if value.requires_grad}
+    optimiser = torch.optim.AdamW(trained.values())
+    hard, passes = [text for text in small_talk if _MISTAKABLE.search(text)], 0
+    inputs = repr((recipe.model_dump(), sentences, small_talk, seed))
+    checkpoint = checkpoints / f"encoder-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.pt"
+    if checkpoint.exists():
+        weights, optimiser_state, hard, passes = torch.load(checkpoint)
+        encoder.load_state_dict(weights, strict=False)
+        optimiser.load_state_dict(optimiser_state)
+    for epoch in range(passes, recipe.epochs):
+        rng = random.Random(f"{seed} {epoch}")
         if epoch == 1:
             hard = _most_mistaken(judge, rng.sample(small_talk, min(_SEARCHED, len(small_talk))))
         drawn = [text for pool in (hard, small_talk) for text in rng.sample(pool, min(_DRAWN, len(pool)))]
@@ -109,8 +110,10 @@ def adapt_encoder(
             optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(done / 0.05, (1 - done) / 0.95)
             optimiser.zero_grad()
             _loss(*judge([example.text for example in batch]), batch).backward()
-            nn.utils.clip_grad_norm_(trained, 1.0)
+            nn.utils.clip_grad_norm_(trained.values(), 1.0)
             optimiser.step()
+        torch.save((trained, optimiser.state_dict(), hard, epoch + 1), checkpoint.with_suffix(".part"))
+        checkpoint.with_suffix(".part").replace(checkpoint)
     head = {name: value for name, value in encoder.state_dict().items() if name.startswith("head.")}
     return remove_adapters(encoder.bert) | head
 
@@ -121,7 +124,7 @@ def _most_mistaken(judge: Callable[[list[str]], tuple[Tensor, Tensor]], small_ta
     starts = track(range(0, len(texts), 2 * _BATCH), "Searching small talk for mistakes")
     tags = torch.cat([judge(texts[at : at + 2 * _BATCH])[0].softmax(-1) for at in starts])
     relevance = tags[:, : len(examples.ABOUT_THE_SPEAKER)].sum(-1)
-    return [texts[index] for index in relevance.argsort(descending=True)[:_DRAWN]]
+    return 2 * [texts[index] for index in relevance.argsort(descending=True)[: _DRAWN // 2]]
 
 
 def _loss(logits: Tensor, severity: Tensor, batch: list[Example]) -> Tensor:

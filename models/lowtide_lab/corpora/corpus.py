@@ -1,0 +1,45 @@
+"""Labelled sessions, in the one form that training, evaluation and calibration read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lowtide_lab.inputs import Input
+
+Sex = Literal["female", "male"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A questionnaire."""
+
+    name: str
+    cutoff: float  # depressed from here up
+    points_per_logit: float  # how far from the cutoff counts as sure, for the training target
+
+    def logit(self, severity: float) -> float:
+        return (severity - self.cutoff + 0.5) / self.points_per_logit
+
+
+PHQ = Scale("PHQ", 10, 3.5)
+SDS = Scale("SDS", 53, 7)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One session. A person may have several, and they always fall on the same side of a split."""
+
+    person: str
+    input: Input
+    depressed: bool
+    severity: float | None = None
+    sex: Sex | str | None = None
+    age: float | None = None
+    held_out: bool = False  # the corpus itself keeps this person for testing
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    visits: tuple[Visit, ...]
+    scale: Scale = PHQ
+    notes: tuple[str, ...] = ()  # what was skipped or mended, for the user to read
