@@ -1,0 +1,49 @@
+"""A path to a corpus, whose kind is told from what lies there."""
+
+from pathlib import Path
+
+from lowtide.errors import LowtideError
+from lowtide_lab.corpora import daic, eatd
+from lowtide_lab.corpora.corpus import Corpus
+from lowtide_lab.corpora.manifest import read_manifest
+from lowtide_lab.corpora.table import SUFFIXES
+
+_EXPECTED = (
+    f"Give a manifest ({', '.join(SUFFIXES)}), or a folder that holds a manifest.csv, "
+    "DAIC-WOZ (300_P/300_TRANSCRIPT.csv), E-DAIC (300_P/300_Transcript.csv) or EATD (t_1/new_label.txt)."
+)
+
+
+def read_corpus(path: Path) -> Corpus:
+    try:
+        if path.is_dir():
+            return _read_folder(path.resolve())
+        if path.is_file() and path.suffix.lower() in SUFFIXES:
+            return read_manifest(path)
+        problem = "is not a corpus" if path.exists() else "does not exist"
+    except OSError as error:
+        raise LowtideError(
+            f"Cannot read {error.filename or path}: {error.strerror}. Check the path and its rights."
+        ) from error
+    raise LowtideError(f"{path} {problem}. {_EXPECTED}")
+
+
+def _read_folder(folder: Path) -> Corpus:
+    for path in sorted(folder.iterdir()):
+        if path.name.lower() == "manifest.csv":
+            return read_manifest(path)
+
+    found = {}
+    if any(daic.find(folder, daic.WOZ_TRANSCRIPT)):
+        found["DAIC-WOZ"] = (daic.read_daic_woz, folder)
+    if any(daic.find(folder, daic.EXTENDED_TRANSCRIPT)):
+        found["E-DAIC"] = (daic.read_e_daic, folder)
+    if people := eatd.find_eatd(folder):
+        found["EATD"] = (eatd.read_eatd, people)
+
+    if not found:
+        raise LowtideError(f"{folder} holds no corpus. {_EXPECTED}")
+    if len(found) > 1:
+        raise LowtideError(f"{folder} holds {' and '.join(found)}. Give the folder of one of them.")
+    [(read, root)] = found.values()
+    return read(root)

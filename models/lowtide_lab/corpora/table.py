@@ -1,0 +1,181 @@
+"""Tables as people and spreadsheets save them, read into rows that know their line."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from lowtide.errors import LowtideError
+from lowtide.textfiles import read_text
+
+T = TypeVar("T")
+Columns = Mapping[str, Sequence[str]]  # each wanted column, and the other names it goes by
+Required = Sequence[str | tuple[str, ...]]  # a tuple asks for any one of its columns
+_Record = tuple[int, list[str] | None]  # the line it starts on, and its cells unless its quotes are broken
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+LIMIT = 200_000_000  # characters of text, or bytes of an unpacked workbook
+_HEADER_WITHIN = 50  # rows
+_DELIMITERS = ",;\t|"
+_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: Mapping[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        """The cell without its padding; empty if the table has no such column."""
+        return self.cells.get(column, "")
+
+    def word(self, column: str) -> str:
+        """The cell in a form fit for comparing; empty if it is a mark for no value."""
+        word = " ".join(unicodedata.normalize("NFKC", self[column]).casefold().split())
+        return "" if word in _NO_VALUE else word
+
+    def number(self, column: str, low: float, high: float) -> float | None:
+        """A comma is a decimal mark: nothing that is read here is written with grouped thousands."""
+        if not (word := self.word(column)):
+            return None
+        if _NUMBER.fullmatch(word) and low <= (number := float(word.replace(",", "."))) <= high:
+            return number
+        raise self.error(f"{column} is {self[column][:40]!r}. Write a number from {low:g} to {high:g}.")
+
+    def choice(self, column: str, meanings: Mapping[str, T]) -> T | None:
+        word = re.sub(r"(?<=\d)[.,]0+$", "", self.word(column))  # a column with gaps is exported as 1.0
+        if word and word not in meanings:
+            raise self.error(f"{column} is {self[column][:40]!r}. Write one of: {', '.join(meanings)}.")
+        return meanings.get(word)
+
+    def error(self, problem: str) -> LowtideError:
+        return LowtideError(f"{self.path}, line {self.line}: {problem}")
+
+
+def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
+    """Read the rows under the first row that names the `required` columns."""
+    needs = [(need,) if isinstance(need, str) else need for need in required]
+    names = {_key(alias): column for column, aliases in columns.items() for alias in (column, *aliases)}
+
+    def lacks(cells: list[str]) -> list[tuple[str, ...]]:
+        named = {names.get(_key(cell)) for cell in cells}
+        return [need for need in needs if named.isdisjoint(need)]
+
+    is_workbook = path.suffix.lower() == ".xlsx"
+    tables, nearest = [], (0, needs)
+    for records in _sheets(path) if is_workbook else _splittings(path):
+        for line, cells in islice(records, _HEADER_WITHIN):
+            if not cells:
+                continue
+            if not (lacking := lacks(cells)):
+                tables.append(list(_rows(Row(path, line, {}), cells, records, names)))
+                break
+            if len(lacking) < len(nearest[1]):
+                nearest = (line, lacking)
+        if tables and not is_workbook:
+            break
+
+    if not tables:
+        wanted = "; ".join(" or ".join(need) for need in nearest[1])
+        place = f"{path}, line {nearest[0]}: the header lacks" if nearest[0] else f"{path} has no header with"
+        raise LowtideError(f"{place} these columns: {wanted}. Add or rename them.")
+    tables = [rows for rows in tables if rows]
+    if not tables:
+        raise LowtideError(f"{path} has no rows under its header. Add some.")
+    if len(tables) > 1:
+        raise LowtideError(f"{path} has these columns on {len(tables)} sheets. Put all rows on one.")
+    return tables[0]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _rows(header: Row, titles: list[str], records: Iterable[_Record], names: dict[str, str]) -> Iterator[Row]:
+    keys = [_key(title) for title in titles]
+    places = {}
+    for column in dict.fromkeys(names[key] for key in keys if key in names):
+        # A column's own name outranks its aliases, so that `id` may stand beside `person`.
+        found = [at for at, key in enumerate(keys) if key == _key(column)]
+        found = found or [at for at, key in enumerate(keys) if names.get(key) == column]
+        if len(found) > 1:
+            both = " and ".join(repr(titles[at].strip()) for at in found)
+            raise header.error(f"{both} could each be {column}. Name only one {column}.")
+        places[column] = found[0]
+
+    width = max(at for at, title in enumerate(titles) if title.strip()) + 1
+    for line, raw in records:
+        if raw is None:
+            raise Row(header.path, line, {}).error(
+                f"a quote is out of place, or a cell is longer than {csv.field_size_limit():,} characters. "
+                "Put quotes around the whole cell and double those inside it, or shorten it."
+            )
+        cells = [cell.translate(_INVISIBLE).strip() for cell in raw] + [""] * (width - len(raw))
+        if not any(cells) or all(_key(cells[at]) == keys[at] for at in places.values()):
+            continue  # tables that were pasted together repeat their header
+        row = Row(header.path, line, {column: cells[at] for column, at in places.items()})
+        if any(cells[width:]):
+            raise row.error(
+                "there are more cells than column names. Name every column, "
+                "and put quotes around a cell that holds the separator."
+            )
+        yield row
+
+
+def _splittings(path: Path) -> Iterator[Iterator[_Record]]:
+    """Only the right separator yields the header, so none is guessed and a `sep=` line is just a title."""
+    text = read_text(path, LIMIT)
+    return (_split(path, text, delimiter) for delimiter in _DELIMITERS if delimiter in text)
+
+
+def _split(path: Path, text: str, delimiter: str) -> Iterator[_Record]:
+    text = re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', text)  # padding, which a strict reader refuses
+    # Strict, because a quote left open would swallow the rows after it.
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        line = reader.line_num + 1
+        try:
+            yield line, next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield line, None
+
+
+def _sheets(path: Path) -> Iterator[Iterator[_Record]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > LIMIT:
+                raise LowtideError(f"{path} unpacks to more than {LIMIT:,} bytes. Split it.")
+        # openpyxl warns of styles and extensions that it drops; only values are read here.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            sheets = []
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some programs record a size that is too small
+                    sheets.append([list(map(_as_text, row)) for row in sheet.iter_rows(values_only=True)])
+    except OSError as error:
+        raise LowtideError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, TypeError, ValueError) as error:
+        raise LowtideError(f"{path} is damaged, locked or not a workbook. Save it again as .xlsx.") from error
+    return (enumerate(rows, 1) for rows in sheets)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return unescape(value).replace("\r\n", "\n")  # Excel stores a carriage return as _x000D_
+    return "" if value is None else str(value).removesuffix(".0")
