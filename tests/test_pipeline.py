@@ -9,17 +9,18 @@ from lowtide.audio import RATE
 from lowtide.features.sentences import count_words, split_sentences
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
-from lowtide.speech.segmenter import Segmenter
-from lowtide.speech.vad import VoiceActivity
+from lowtide.speech.segmenter import find_utterances
 
 
-def hear(models, samples, sizes=(RATE,)):
+def hear(models, samples, sizes=(RATE,), anticipate=False):
     pipeline, events, at = Pipeline(models), [], 0
     for size in cycle(sizes):
         if at >= len(samples):
             return events + pipeline.flush()
         events += pipeline.hear(samples[at : at + size])
         at += size
+        if anticipate:
+            pipeline.anticipate()
 
 
 def gist(events):
@@ -41,6 +42,21 @@ def test_block_size_changes_no_event(models, excerpt, sizes):
     assert gist(hear(models, samples, sizes)) == gist(whole)
 
 
+def test_working_ahead_in_pauses_changes_no_event(models, excerpt):
+    samples, whole = excerpt
+    assert gist(hear(models, samples, [256], anticipate=True)) == gist(whole)
+
+
+def test_an_anticipated_utterance_is_not_transcribed_again(models, speech, monkeypatch):
+    pipeline = Pipeline(models)
+    for block in speech[: 6 * RATE].reshape(-1, 256):
+        with monkeypatch.context() as patch:
+            patch.delattr(type(models.transcriber), "transcribe")
+            pipeline.hear(block)
+        pipeline.anticipate()
+    assert pipeline.assessment.utterances >= 1
+
+
 def test_a_last_frame_that_is_short_is_not_lost(excerpt):
     samples, events = excerpt
     assert events[-1].turn.end_s == pytest.approx(len(samples) / RATE, abs=0.001)
@@ -48,8 +64,7 @@ def test_a_last_frame_that_is_short_is_not_lost(excerpt):
 
 def test_talk_without_a_pause_is_cut_with_nothing_lost(models, speech):
     endless = np.tile(speech[int(24.1 * RATE) : int(28.5 * RATE)], 12)
-    segmenter = Segmenter(VoiceActivity(models.silero))
-    utterances = [*segmenter.feed(endless), *segmenter.flush()]
+    utterances = find_utterances(models.silero, endless)
     assert len(utterances) >= 3
     assert max(utterance.seconds for utterance in utterances) <= 20
     assert [u.end for u in utterances[:-1]] == [u.start for u in utterances[1:]]

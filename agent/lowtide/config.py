@@ -34,6 +34,12 @@ class Settings(BaseSettings):
     threads: int = Field(
         default_factory=lambda: min(4, _cores()), ge=1, le=64, description="Cores for the models; up to 4."
     )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="auto takes CUDA where it works; cuda fails rather than take the CPU."
+    )
+    whisper: Literal["tiny.en"] | None = Field(
+        None, description="tiny.en, on a slow device, in place of the bundle's Whisper."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="How much to log.")
 
     broker: str | None = Field(None, description="mqtts://HOST[:PORT], or mqtt:// on this machine.")
@@ -53,7 +59,7 @@ class Settings(BaseSettings):
     cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
     key_file: Path | None = Field(None, description="That certificate's private key.")
 
-    @field_validator("log_level", "mqtt_version", mode="before")
+    @field_validator("log_level", "mqtt_version", "device", mode="before")
     @classmethod
     def _as_lower_case_text(cls, value: object) -> str:
         return str(value).lower()

@@ -127,6 +127,8 @@ class Listener:
             self._hear(current, block)
             if ended_by := "end_of_input" if block.last else _overdue(current):
                 self.end(ended_by)
+            elif not self._source.backlog_s:
+                current.pipeline.anticipate()
 
     def _find(self, session_id: str) -> _Open:
         if self._open is None or self._open.session.id != session_id:

@@ -7,18 +7,20 @@ the blocks, so the daemon, `lowtide score` and training all see the same thing.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lowtide.audio import RATE, Floats
 from lowtide.features.sentences import count_words
-from lowtide.features.turn import Turn
+from lowtide.features.turn import Doubt, Turn
 from lowtide.features.voice import describe_voice
 from lowtide.runtime.models import Models
 from lowtide.scoring.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.window import Window
+from lowtide.speech.language import LanguageCheck, is_not_english
+from lowtide.speech.quality import Line, is_poor
 from lowtide.speech.segmenter import Segmenter, Utterance
-from lowtide.speech.vad import VoiceActivity
+from lowtide.speech.vad import Frame, VoiceActivity
 
 TYPED_WORDS_PER_S = 2.5
 
@@ -37,17 +39,21 @@ class Pipeline:
 
     def __init__(self, models: Models) -> None:
         self._models = models
-        self._segmenter = Segmenter(VoiceActivity(models.silero))
-        self._scorer = Scorer(Window(models.voice_network, models.fusion), models.manifest)
+        self._activity = VoiceActivity(models.silero)
+        self._segmenter = Segmenter()
+        self._line = Line()
+        self._language = LanguageCheck(models.language_finder)
+        self._scorer = Scorer(Window(models.voice_network, models.fusion), models.speakers, models.manifest)
+        self._understood: dict[tuple[int, int], Turn] = {}  # the open utterance, as far as anticipated
 
     @property
     def assessment(self) -> Assessment:
-        return self._scorer.assess()
+        return self._scorer.assess(bad_line=self._line.bad)
 
     @property
     def audio_s(self) -> float:
         """How much of the session's audio has passed."""
-        return self._segmenter.position / RATE
+        return self._activity.position / RATE
 
     @property
     def speaking(self) -> bool:
@@ -55,37 +61,65 @@ class Pipeline:
 
     def hear(self, samples: Floats) -> list[Event]:
         """Take the next block of 16 kHz mono samples."""
-        return self._score_all(self._segmenter.feed(samples))
+        return self._hear(self._activity.feed(samples))
+
+    def anticipate(self) -> None:
+        """Use a pause to work on the utterance that it may end. This changes when events come, not what."""
+        if utterance := self._segmenter.tentative():
+            self._understand(utterance)
 
     def flush(self, lost: int = 0) -> list[Event]:
         """End the open utterance: at the end of the audio, at a pause, or where `lost` samples are missing."""
         self._scorer.audio_lost |= lost > 0
-        return self._score_all(self._segmenter.flush(gap=lost))
+        events = self._hear(self._activity.flush(gap=lost))
+        if utterance := self._segmenter.flush():
+            events.append(self._conclude(utterance))
+        return events
 
     def read(self, text: str) -> Event:
         """Take one typed turn."""
-        words = count_words(text)
-        return self._score(
-            Turn(text, words > 0, words / TYPED_WORDS_PER_S, self._models.encoder.encode(text))
-        )
+        models, words = self._models, count_words(text)
+        foreign = models.manifest.language == "en" and is_not_english(text, models.transcriber.vocabulary)
+        doubt: Doubt | None = "unsupported_language" if foreign else None
+        return self.add(Turn(text, words > 0, words / TYPED_WORDS_PER_S, models.encoder.encode(text), doubt))
 
-    def _score_all(self, utterances: Iterable[Utterance]) -> list[Event]:
-        return [self._score(self._understand(utterance)) for utterance in utterances]
+    def add(self, turn: Turn) -> Event:
+        """Take a turn whose features are known."""
+        self._scorer.add(turn)
+        threshold = self._models.manifest.self_harm_threshold
+        return Event(turn, self.assessment, any(s.self_harm >= threshold for s in turn.sentences))
+
+    def _hear(self, frames: Iterable[Frame]) -> list[Event]:
+        events = []
+        for frame in frames:
+            self._line.add(frame)
+            self._language.add(frame)
+            if utterance := self._segmenter.add(frame):
+                events.append(self._conclude(utterance))
+        return events
+
+    def _conclude(self, utterance: Utterance) -> Event:
+        turn, self._understood = self._understand(utterance), {}
+        self._line.heard_speech |= turn.counted
+        if self._language.is_foreign(turn.confidence, turn.seconds) and not turn.doubt:
+            turn = replace(turn, doubt="unsupported_language")
+        return self.add(turn)
 
     def _understand(self, utterance: Utterance) -> Turn:
-        text, counted = self._models.transcriber.transcribe(utterance)
-        return Turn(
-            text,
-            counted,
+        extent = utterance.start, len(utterance.samples)
+        if extent in self._understood:
+            return self._understood[extent]
+        transcript = self._models.transcriber.transcribe(utterance)
+        turn = Turn(
+            transcript.text,
+            transcript.is_speech,
             utterance.seconds,
-            sentences=self._models.encoder.encode(text),
-            voice=describe_voice(utterance, count_words(text), self._models.mfcc),
+            sentences=self._models.encoder.encode(transcript.text),
+            doubt="poor_audio" if is_poor(utterance) else None,
+            voice=describe_voice(utterance, count_words(transcript.text), self._models.mfcc),
+            confidence=transcript.confidence,
             start_s=round(utterance.start / RATE, 3),
             end_s=round(utterance.end / RATE, 3),
         )
-
-    def _score(self, turn: Turn) -> Event:
-        self._scorer.add(turn)
-        threshold = self._models.manifest.self_harm_threshold
-        self_harm = any(sentence.self_harm >= threshold for sentence in turn.sentences)
-        return Event(turn, self._scorer.assess(), self_harm)
+        self._understood = {extent: turn}
+        return turn

@@ -13,15 +13,15 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch import Tensor, nn
 
+from lowtide.features.voice import PROSODY_SIZE
 from lowtide.features.words import MAX_TOKENS
 from lowtide.runtime.bundle import ADAPTER, ENCODER, FUSION, MATRICES, VOICE, HubModel
 from lowtide.runtime.hub import download
-from lowtide.features.voice import PROSODY_SIZE
 from lowtide.scoring.window import WINDOW
-from lowtide_lab.networks.fusion import FusionNetwork
-from lowtide_lab.networks.voice import VOICE_SIZE, VoiceNetwork
 from lowtide_lab.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.encoder import SentenceEncoder
+from lowtide_lab.networks.fusion import FusionNetwork
+from lowtide_lab.networks.voice import VOICE_SIZE, VoiceNetwork
 
 
 def export_matrices(folder: Path) -> None:
@@ -84,9 +84,19 @@ def to_onnx(
 
 def export_voice(network: VoiceNetwork, folder: Path) -> None:
     inputs = {"mfcc": torch.zeros(1, 200, N_MFCC), "prosody": torch.zeros(1, PROSODY_SIZE)}
-    onnx.save(to_onnx(network, inputs, {"mfcc": {1: torch.export.Dim.DYNAMIC}, "prosody": None}), folder / VOICE)
+    onnx.save(
+        to_onnx(network, inputs, {"mfcc": {1: torch.export.Dim.DYNAMIC}, "prosody": None}), folder / VOICE
+    )
 
 
 def export_fusion(network: FusionNetwork, folder: Path) -> None:
-    inputs = {"words": torch.zeros(1, WINDOW, len(network.centre)), "voices": torch.zeros(1, WINDOW, VOICE_SIZE)}
+    inputs = {
+        "words": torch.zeros(1, WINDOW, len(network.centre)),
+        "voices": torch.zeros(1, WINDOW, VOICE_SIZE),
+    }
     onnx.save(to_onnx(network, inputs), folder / FUSION)
+
+
+def embedding_size(folder: Path) -> int:
+    embedding = onnx.load(folder / ENCODER).graph.output[0]
+    return int(embedding.type.tensor_type.shape.dim[-1].dim_value)

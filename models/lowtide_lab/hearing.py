@@ -1,54 +1,81 @@
 """Runs people's recordings and texts through the device's own pipeline: parallel, cached and resumable."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
 
 import joblib
 
-import lowtide
 from lowtide.config import Settings
-from lowtide.features.turn import Turn
-from lowtide.pipeline import Event, Pipeline
+from lowtide.features.turn import FEATURES, Turn
+from lowtide.pipeline import Pipeline
 from lowtide.runtime.bundle import ADAPTER, ENCODER, MATRICES, Bundle
 from lowtide.runtime.models import Models
+from lowtide_lab.corpora.corpus import Visit
+from lowtide_lab.inputs import Input, Recorded, Typed
 from lowtide_lab.progress import track
 
-
-class Input(Protocol):
-    """One session's worth. It is hashed for the cache, so its fields must say all that it is."""
-
-    def play(self, pipeline: Pipeline) -> Iterable[Event]: ...
+_BATCH = 50
 
 
 @dataclass(frozen=True)
-class Typed:
-    turns: tuple[str, ...]
+class Heard:
+    visit: Visit
+    turns: list[Turn]
 
-    def play(self, pipeline: Pipeline) -> Iterable[Event]:
-        return map(pipeline.read, self.turns)
+    @property
+    def text(self) -> str:
+        return " ".join(turn.text for turn in self.turns if turn.counted)
+
+
+def lab_cache(settings: Settings) -> Path:
+    folder = settings.cache_dir / "lab"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
+    return folder
 
 
 def memory(settings: Settings) -> joblib.Memory:
-    folder = settings.cache_dir / "lab"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
-    return joblib.Memory(folder, verbose=0)
+    return joblib.Memory(lab_cache(settings), verbose=0)
 
 
-def hear(settings: Settings, bundle: Bundle, inputs: Sequence[Input], doing: str) -> list[list[Turn]]:
-    """Return each input's turns. They do not depend on the bundle's voice network, fusion or thresholds."""
-    worker = Settings(bundle=bundle.folder, cache_dir=settings.cache_dir, threads=1)
-    remembered = memory(settings).cache(_hear, ignore=["settings"])
-    calls = [(worker, _fingerprint(bundle, spoken=not isinstance(item, Typed)), item) for item in inputs]
-    if missing := [call for call in calls if not remembered.check_call_in_cache(*call)]:
-        _models(worker, bundle.manifest.id)  # prepared once, before the workers would race to
-        parallel = joblib.Parallel(settings.threads if len(missing) > 4 else 1, return_as="generator")
-        for _ in track(parallel(joblib.delayed(remembered.call_and_shelve)(*c) for c in missing), doing, len(missing)):
-            pass
-    return [remembered(*call) for call in calls]
+class Ears:
+    """What they hear does not depend on the bundle's voice network, fusion or thresholds."""
+
+    def __init__(self, settings: Settings, bundle: Bundle) -> None:
+        self._bundle, self._workers = bundle, settings.threads
+        self._settings = settings.model_copy(update={"bundle": bundle.folder, "threads": 1})
+        self._remembered = memory(settings).cache(_hear, ignore=["settings"])
+
+    @property
+    def models(self) -> Models:
+        return _models(self._settings, self._bundle.manifest.id)
+
+    def hear(self, inputs: Sequence[Input], doing: str) -> list[list[Turn]]:
+        """Return each input's turns."""
+        calls = [(self._settings, self._fingerprint(item), item) for item in inputs]
+        if missing := [call for call in calls if not self._remembered.check_call_in_cache(*call)]:
+            _ = self.models  # prepared once, before the workers would race to
+            parallel = joblib.Parallel(self._workers if len(missing) > 8 else 1, return_as="generator")
+            done = parallel(joblib.delayed(self._remembered.call_and_shelve)(*call) for call in missing)
+            list(track(done, doing, len(missing)))
+        return [self._remembered(*call) for call in calls]
+
+    def hear_visits(self, visits: Sequence[Visit], doing: str) -> list[Heard]:
+        return list(map(Heard, visits, self.hear([visit.input for visit in visits], doing)))
+
+    def read(self, sessions: Sequence[Sequence[str]], doing: str) -> list[list[Turn]]:
+        """For many typed sessions. A line that recurs, as half of a chat's do, is read once."""
+        lines = list(dict.fromkeys(line for session in sessions for line in session))
+        batches = [Typed(tuple(lines[at : at + _BATCH])) for at in range(0, len(lines), _BATCH)]
+        turns = {turn.text: turn for batch in self.hear(batches, doing) for turn in batch}
+        return [[turns[line] for line in session] for session in sessions]
+
+    def _fingerprint(self, item: Input) -> str:
+        manifest = self._bundle.manifest.with_whisper(self._settings.whisper)
+        words = (manifest.encoder, manifest.hypothesis, manifest.sha256[ENCODER], manifest.sha256[ADAPTER])
+        sound = (manifest.whisper, manifest.language_finder, manifest.sha256[MATRICES])
+        return repr((FEATURES, manifest.language, words, sound if isinstance(item, Recorded) else None))
 
 
 def _hear(settings: Settings, _key: object, item: Input) -> list[Turn]:
@@ -60,19 +87,3 @@ def _hear(settings: Settings, _key: object, item: Input) -> list[Turn]:
 @lru_cache(maxsize=1)
 def _models(settings: Settings, _bundle_id: str) -> Models:
     return Models.load(settings)
-
-
-def _fingerprint(bundle: Bundle, *, spoken: bool) -> object:
-    manifest = bundle.manifest
-    words = (manifest.encoder, manifest.hypothesis, manifest.sha256[ENCODER], manifest.sha256[ADAPTER])
-    if not spoken:
-        return repr((words, _source("features/sentences.py", "features/words.py")))
-    sound = (manifest.whisper, manifest.language, manifest.sha256[MATRICES])
-    return repr((words, sound, _source("audio/convert.py", "speech/*.py", "features/*.py")))
-
-
-@cache
-def _source(*patterns: str) -> str:
-    """Features made by older code are stale."""
-    files = [file for pattern in patterns for file in sorted(Path(lowtide.__file__).parent.glob(pattern))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

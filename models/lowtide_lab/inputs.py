@@ -52,5 +52,7 @@ class Recorded:
         for clip in self.clips:
             rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
             for samples in filter(len, clip.stretches()):
-                yield from pipeline.hear(CONDITIONS[self.condition](samples, rng) if self.condition else samples)
+                yield from pipeline.hear(
+                    CONDITIONS[self.condition](samples, rng) if self.condition else samples
+                )
                 yield from pipeline.flush()

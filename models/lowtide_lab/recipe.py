@@ -13,9 +13,9 @@ from pydantic import (
     ValidationError,
 )
 
-from lowtide.textfiles import read_toml
 from lowtide.errors import LowtideError, summarise
 from lowtide.runtime.bundle import HubModel
+from lowtide.textfiles import read_toml
 
 
 class Section(BaseModel):
@@ -36,11 +36,14 @@ class Recipe(Section):
     seed: int = 0
     language: str = "en"
     whisper: HubModel
+    language_finder: HubModel = HubModel(
+        repo="openai/whisper-tiny", revision="169d4a4341b33bc18d8881c4b69c2e104e1cc0af"
+    )
     encoder: EncoderRecipe
     folds: Annotated[int, Field(ge=2)] = 5
     voice_epochs: PositiveInt = 60
     fusion_epochs: PositiveInt = 12
-    voice_cap: NonNegativeFloat = 0.15  # the most that the voice can move a sentence's logit
+    voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0
     self_harm_threshold: PositiveFloat = 0.3
 

@@ -38,6 +38,10 @@ class Microphone:
         self._dropped = 0
         self._heard_at = 0.0
 
+    @property
+    def backlog_s(self) -> float:
+        return self._queue.qsize() * _BLOCK_S
+
     def check(self) -> None:
         self._find()
 

@@ -24,6 +24,11 @@ class Playback:
         self._played = 0
         self._began: float | None = None  # when sample 0 was due; None while closed
 
+    @property
+    def backlog_s(self) -> float:
+        late_s = 0 if self._began is None else time.monotonic() - self._began - self._played / RATE
+        return late_s if late_s >= _TICK_S else 0
+
     def check(self) -> None:
         _next_block(read_audio(self._path))
 

@@ -19,6 +19,10 @@ class Block:
 
 
 class Source(Protocol):
+    @property
+    def backlog_s(self) -> float:
+        """How much sound is waiting to be read."""
+
     def check(self) -> None:
         """Raise `SourceError` if the source is absent. Records nothing."""
 

@@ -13,6 +13,8 @@ from lowtide.cli.flags import DEVICE, MODEL, Json, with_settings
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 
+Data = Annotated[Path, typer.Option(help="A corpus's folder, or a CSV manifest.")]
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -73,7 +75,7 @@ def prepare(settings: Settings) -> None:
 def train(
     settings: Settings,
     recipe: Annotated[Path, typer.Argument(help="A TOML file, such as models/recipes/default.toml.")],
-    data: Annotated[Path, typer.Option(help="The folder of training data.")],
+    data: Data,
     out: Annotated[Path | None, typer.Option(help="The bundle's folder; by default bundles/NAME.")] = None,
 ) -> None:
     """Train a model and export its bundle."""
@@ -81,6 +83,38 @@ def train(
         from lowtide_lab.train import train
 
     train(settings, recipe, data, out)
+
+
+@app.command()
+@with_settings("bundle", "cache_dir", "threads")
+def evaluate(
+    settings: Settings,
+    data: Data,
+    out: Annotated[Path | None, typer.Option(help="The report's folder; by default reports/MODEL.")] = None,
+    card: Annotated[bool, typer.Option("--card", help="Also replace the bundle's model card.")] = False,
+    spoken: Annotated[Path | None, typer.Option(help="The open data's answers, read aloud.")] = None,
+    eatd: Annotated[Path | None, typer.Option(help="EATD-Corpus, to try the default's voice on.")] = None,
+) -> None:
+    """Measure a bundle on people that it has not seen."""
+    with needs_extra("lab"):
+        from lowtide_lab.evaluate import evaluate
+
+    evaluate(settings, data, out, card=card, spoken=spoken, eatd=eatd)
+
+
+@app.command()
+@with_settings("bundle", "cache_dir", "threads")
+def calibrate(
+    settings: Settings,
+    data: Data,
+    out: Annotated[Path | None, typer.Option(help="The new bundle's folder.")] = None,
+    population: Annotated[str | None, typer.Option(help="Who these people are, for validated_on.")] = None,
+) -> None:
+    """Fit a bundle's probability and thresholds to your own labelled sessions."""
+    with needs_extra("lab"):
+        from lowtide_lab.calibrate import calibrate
+
+    calibrate(settings, data, out, population)
 
 
 def stop_on_signals(stop: Callable[[], None]) -> None:

@@ -13,7 +13,7 @@ from lowtide.config import PREFIX, Settings
 
 Command = Callable[..., None]
 
-MODEL = ("bundle", "cache_dir", "threads")
+MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")
 BROKER = (
     *("broker", "mqtt_version", "allow_plaintext"),
     *("username", "password_file", "ca_file", "cert_file", "key_file"),
@@ -33,7 +33,8 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             settings = Settings.load(config, **{name: arguments.pop(name) for name in names})
             logging.basicConfig(format="%(message)s")
             # Ours only: at debug level, libraries log what they are given.
-            logging.getLogger("lowtide").setLevel(settings.log_level.upper())
+            for package in ("lowtide", "lowtide_lab"):
+                logging.getLogger(package).setLevel(settings.log_level.upper())
             command(settings, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]

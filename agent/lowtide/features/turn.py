@@ -1,9 +1,14 @@
 """One utterance or typed line, with its features."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from lowtide.features.voice import Voice
 from lowtide.features.words import Sentence
+
+FEATURES = 1  # raise it when the same input comes to give another Turn, so that cached ones go stale
+
+Doubt = Literal["poor_audio", "unsupported_language"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,6 +17,8 @@ class Turn:
     counted: bool  # real speech, on topic or not
     seconds: float
     sentences: tuple[Sentence, ...]
+    doubt: Doubt | None = None  # why it should not be scored
+    confidence: float = 0.0  # Whisper's mean log probability
     voice: Voice | None = None  # these three are None for typed text
     start_s: float | None = None
     end_s: float | None = None

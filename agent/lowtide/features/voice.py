@@ -19,6 +19,7 @@ _VOICED_ABOVE = 0.6
 class Voice:
     mfcc: Floats  # (frames, coefficients)
     prosody: Floats
+    pitch: Floats  # in octaves, every 10 ms; NaN where the voice has none
 
 
 class Mfcc:
@@ -40,12 +41,13 @@ def describe_voice(utterance: Utterance, words: float, mfcc: Mfcc) -> Voice:
     samples = utterance.samples * (_LEVEL / max(float(utterance.samples.std()), 1e-6))
     spoken = np.flatnonzero(utterance.speech >= 0.5)
     pauses = 1 - len(spoken) / (np.ptp(spoken) + 1) if len(spoken) else 1.0
-    prosody = [pauses, np.log1p(words / utterance.seconds), *_intonation(samples)]
-    return Voice(mfcc(samples), np.array(prosody, np.float32))
+    pitch, clarity = _track_pitch(samples)
+    prosody = [pauses, np.log1p(words / utterance.seconds), *_intonation(pitch, clarity)]
+    return Voice(mfcc(samples), np.array(prosody, np.float32), pitch)
 
 
-def _intonation(samples: Floats) -> list[float]:
-    """How the pitch moves, in octaves, and how clear it is. Its height is left out: that tells sex."""
+def _track_pitch(samples: Floats) -> tuple[Floats, Floats]:
+    """Return each frame's pitch, and how clear it is in those that are loud."""
     halved = samples[: len(samples) // 2 * 2].reshape(-1, 2).mean(1)
     window = np.hanning(_PITCH_FRAME).astype(np.float32)
     frames = sliding_window_view(halved, _PITCH_FRAME)[::_PITCH_HOP] * window
@@ -55,10 +57,15 @@ def _intonation(samples: Floats) -> list[float]:
     periods = np.array(_PERIODS)
     best = (periodicity - 0.05 * np.log2(periods)).argmax(1)  # a multiple of the period fits as well
     clarity, loud = periodicity.max(1).clip(0, 1), power > power.max() / 300
-    voiced = loud & (clarity > _VOICED_ABOVE)
-    if voiced.sum() < 5:
+    pitch = np.where(loud & (clarity > _VOICED_ABOVE), -np.log2(periods[best]), np.nan)
+    return pitch.astype(np.float32), clarity[loud]
+
+
+def _intonation(pitch: Floats, clarity: Floats) -> list[float]:
+    """How the pitch moves, and how clear it is. Its height is left out: that tells sex."""
+    pitch, voiced = pitch[~np.isnan(pitch)], clarity > _VOICED_ABOVE
+    if len(pitch) < 5:
         return [0.0] * (PROSODY_SIZE - 2)
-    pitch = -np.log2(periods[best[voiced]])
     low, quarter, middle, three_quarters, high = np.percentile(pitch, [10, 25, 50, 75, 90])
     steps = np.abs(np.diff(pitch)).clip(max=0.1).mean()
     return [
@@ -67,7 +74,7 @@ def _intonation(samples: Floats) -> list[float]:
         np.log(middle - low + 0.05),
         steps,
         clarity[voiced].mean(),
-        voiced.sum() / loud.sum(),
+        voiced.mean(),
     ]
 
 

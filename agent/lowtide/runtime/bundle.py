@@ -5,7 +5,7 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -20,8 +20,11 @@ ADAPTER = "adapter.safetensors"  # low-rank changes to those weights
 VOICE = "voice.onnx"
 FUSION = "fusion.onnx"
 MATRICES = "mfcc.safetensors"
+SPEAKERS = "speakers.safetensors"
+FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES, SPEAKERS)
+# A device reads neither of these.
 CARD = "model-card.md"
-FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES)
+HISTORY = "training.json"
 
 
 class _Strict(BaseModel):
@@ -33,16 +36,22 @@ class HubModel(_Strict):
     revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 
+_TINY_EN = HubModel(repo="openai/whisper-tiny.en", revision="87c7102498dcde7456f24cfd30239ca606ed9063")
+
+
 class Manifest(_Strict):
     format: int = FORMAT
     name: str
     language: str
     whisper: HubModel
+    language_finder: HubModel
     encoder: HubModel
     hypothesis: str | None  # the second sentence, for an encoder that reads pairs
     mfcc_hop: Annotated[int, Field(gt=0)]
     least_relevance: float  # the pooled weight below which a session is off topic
     self_harm_threshold: float
+    speaker_distance: float  # voices further apart than this are two people
+    missing_safeguards: tuple[Literal["self_harm", "relevance"], ...] = ()
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the pooled logit
     thresholds: tuple[float, float]  # `lower` is under the first; `elevated` is from the second
     validated_on: str | None = None
@@ -58,6 +67,13 @@ class Manifest(_Strict):
     def id(self) -> str:
         """Changes with anything that can change a score."""
         return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+    def with_whisper(self, name: Literal["tiny.en"] | None) -> Self:
+        if name and self.language != "en":
+            raise LowtideError(
+                f"{name} hears only English, and this bundle does not. Remove the setting whisper."
+            )
+        return self.model_copy(update={"whisper": _TINY_EN}) if name else self
 
     def score_of(self, logit: float) -> float:
         slope, intercept = self.calibration

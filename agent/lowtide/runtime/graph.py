@@ -13,6 +13,8 @@ _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 class Graph:
     def __init__(self, path: Path, threads: int = 1, device: str = "cpu") -> None:
+        if device == "cuda":
+            onnxruntime.preload_dlls()  # from NVIDIA's wheels, which are on no library path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -20,10 +22,11 @@ class Graph:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(path, options, providers=[_PROVIDERS[device]])
         self._session.disable_fallback()
+        if self.device != device:  # it only logs that a provider failed to load, and takes the CPU
+            raise RuntimeError("ONNX Runtime could not load the CUDA libraries that it was built for")
 
     @property
     def device(self) -> str:
-        """Where it really runs: ONNX Runtime takes the CPU when a provider fails to load."""
         return "cuda" if _PROVIDERS["cuda"] in self._session.get_providers() else "cpu"
 
     def shape_of(self, name: str) -> list[int]:

@@ -1,31 +1,35 @@
 """Every model that the pipeline needs, loaded once and warm. They hold nothing of any session."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self, TypeVar
+from functools import partial
+from typing import Self
 
-import ctranslate2
 import numpy as np
-import onnxruntime
 from safetensors.numpy import load_file
 
-from lowtide.audio import RATE
+from lowtide.audio import RATE, Floats
 from lowtide.config import Settings
-from lowtide.errors import LowtideError
 from lowtide.features.voice import Mfcc
 from lowtide.features.words import TextEncoder
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, ENCODER, FUSION, MATRICES, VOICE, Bundle, Manifest
+from lowtide.runtime.bundle import (
+    DEFAULT_BUNDLE,
+    ENCODER,
+    FUSION,
+    MATRICES,
+    SPEAKERS,
+    VOICE,
+    Bundle,
+    Manifest,
+)
 from lowtide.runtime.cache import prepared_encoder, prepared_whisper
 from lowtide.runtime.graph import Graph
+from lowtide.runtime.placement import Placement, onnx_lacks, whisper_lacks
+from lowtide.speech.language import LanguageFinder
 from lowtide.speech.segmenter import Utterance
 from lowtide.speech.transcriber import Transcriber
 from lowtide.speech.vad import load_silero
 
-log = logging.getLogger(__name__)
-
-Model = TypeVar("Model")
+_HUSH = Utterance(0, RATE, np.zeros(RATE, np.float32), np.zeros(1, np.float32))
 
 
 @dataclass(frozen=True)
@@ -33,26 +37,31 @@ class Models:
     manifest: Manifest
     silero: Graph
     transcriber: Transcriber
+    language_finder: LanguageFinder
     mfcc: Mfcc
     encoder: TextEncoder
     voice_network: Graph
     fusion: Graph
+    speakers: Floats
+    why_not_cuda: dict[str, str]
 
     @classmethod
     def load(cls, settings: Settings | None = None) -> Self:
         """Load the bundle that `settings` names, fetching and converting hub weights on first use."""
         settings = settings or Settings()
-        bundle = Bundle.open(settings.bundle or DEFAULT_BUNDLE)
+        bundle, placement = Bundle.open(settings.bundle or DEFAULT_BUNDLE), Placement(settings)
         matrices = load_file(bundle.folder / MATRICES)
-        on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         return cls(
-            bundle.manifest,
+            bundle.manifest.with_whisper(settings.whisper),
             load_silero(),
-            _placed(_transcriber, bundle, settings, ctranslate2.get_cuda_device_count() > 0),
+            placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
+            placement.load_on_cpu(partial(_language_finder, bundle, settings)),
             Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
-            _placed(_encoder, bundle, settings, on_gpu),
+            placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
             Graph(bundle.folder / VOICE),
-            _placed(_fusion, bundle, settings, on_gpu),
+            placement.load("fusion", partial(_fusion, bundle), onnx_lacks),
+            load_file(bundle.folder / SPEAKERS)["projection"],
+            placement.why_not_cuda,
         )
 
     @property
@@ -64,30 +73,19 @@ class Models:
         }
 
 
-def _placed(
-    load: Callable[[Bundle, Settings, str], Model], bundle: Bundle, settings: Settings, gpu: bool
-) -> Model:
-    if gpu:
-        try:
-            return load(bundle, settings, "cuda")
-        except Exception as error:  # CUDA's faults have no common type
-            log.warning("Using the CPU, since CUDA failed: %s", error)
-    try:
-        return load(bundle, settings, "cpu")
-    except LowtideError:
-        raise
-    except Exception as error:  # nor have the runtimes' complaints about a file
-        raise LowtideError(
-            f"A prepared model does not load ({str(error).splitlines()[0]}). "
-            f"Delete {settings.cache_dir} and run `lowtide prepare`."
-        ) from error
-
-
 def _transcriber(bundle: Bundle, settings: Settings, device: str) -> Transcriber:
-    folder: Path = prepared_whisper(bundle.manifest.whisper, settings.cache_dir)
-    transcriber = Transcriber(folder, bundle.manifest.language, device, settings.threads)
-    transcriber.transcribe(Utterance(0, RATE, np.zeros(RATE, np.float32), np.zeros(1, np.float32)))
+    manifest = bundle.manifest.with_whisper(settings.whisper)
+    folder = prepared_whisper(manifest.whisper, settings.cache_dir)
+    transcriber = Transcriber(folder, manifest.language, device, settings.threads)
+    transcriber.transcribe(_HUSH)
     return transcriber
+
+
+def _language_finder(bundle: Bundle, settings: Settings, device: str) -> LanguageFinder:
+    folder = prepared_whisper(bundle.manifest.language_finder, settings.cache_dir)
+    finder = LanguageFinder(folder, bundle.manifest.language, device, settings.threads)
+    finder.share(_HUSH.samples)
+    return finder
 
 
 def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
@@ -98,7 +96,7 @@ def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
     return encoder
 
 
-def _fusion(bundle: Bundle, settings: Settings, device: str) -> Graph:
+def _fusion(bundle: Bundle, device: str) -> Graph:
     fusion = Graph(bundle.folder / FUSION, device=device)
     fusion.run(**{name: np.zeros(fusion.shape_of(name), np.float32) for name in ("words", "voices")})
     return fusion

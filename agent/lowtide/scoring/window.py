@@ -2,15 +2,23 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from lowtide.audio import Floats
 from lowtide.features.turn import Turn
-from lowtide.runtime.graph import Graph
 
 WINDOW = 32
 PRIOR_WEIGHT = 0.5  # of a neutral sentence that every session starts with, so that little says little
+
+
+class Network(Protocol):
+    """An ONNX graph on a device; in the lab, also the torch module that it is exported from."""
+
+    def shape_of(self, name: str) -> list[int]: ...
+
+    def run(self, **inputs: Floats) -> list[Floats]: ...
 
 
 def weight_of(relevance: float) -> float:
@@ -36,7 +44,7 @@ class Pool:
 class Window:
     """Reads each sentence in the light of the 31 before it. Its cost does not grow with the session."""
 
-    def __init__(self, voice_network: Graph, fusion: Graph) -> None:
+    def __init__(self, voice_network: Network, fusion: Network) -> None:
         self._voice_network, self._fusion = voice_network, fusion
         self._words: deque[Floats] = deque(maxlen=WINDOW)
         self._voices: deque[Floats] = deque(maxlen=WINDOW)
@@ -52,7 +60,9 @@ class Window:
     def add(self, turn: Turn) -> None:
         voice = np.zeros(self._fusion.shape_of("voices")[-1], np.float32)
         if turn.voice is not None:
-            voice = self._voice_network.run(mfcc=turn.voice.mfcc[None], prosody=turn.voice.prosody[None])[0][0]
+            voice = self._voice_network.run(mfcc=turn.voice.mfcc[None], prosody=turn.voice.prosody[None])[0][
+                0
+            ]
         for sentence in turn.sentences:
             self._words.append(sentence.embedding)
             self._voices.append(voice)

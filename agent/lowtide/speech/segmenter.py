@@ -1,12 +1,12 @@
-"""Cuts a stream into utterances. The cuts depend on the samples alone, not on the size of the blocks."""
+"""Cuts a stream of frames into utterances."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from lowtide.audio import RATE, Floats
-from lowtide.speech.vad import FRAME, VoiceActivity
+from lowtide.runtime.graph import Graph
+from lowtide.speech.vad import Frame, VoiceActivity
 
 _STARTS_AT = 0.5
 _LASTS_ABOVE = 0.35
@@ -31,78 +31,58 @@ class Utterance:
 
 
 class Segmenter:
-    def __init__(self, activity: VoiceActivity) -> None:
-        self._activity = activity
-        self._rest: Floats = np.zeros(0, np.float32)
-        self._frames: list[Floats] = []
-        self._speech: list[float] = []
-        self._origin = 0  # the position of the first frame held
+    def __init__(self) -> None:
+        self._frames: list[Frame] = []
         self._span: range | None = None  # the frames of the open utterance, first to last of speech
-
-    @property
-    def position(self) -> int:
-        return self._origin + len(self._frames) * FRAME + len(self._rest)
 
     @property
     def speaking(self) -> bool:
         return self._span is not None
 
-    def feed(self, samples: Floats) -> Iterator[Utterance]:
-        samples = np.concatenate([self._rest, samples])
-        whole = len(samples) - len(samples) % FRAME
-        self._rest = samples[whole:]
-        for frame in samples[:whole].reshape(-1, FRAME):
-            yield from self._step(frame)
-
-    def flush(self, gap: int = 0) -> Iterator[Utterance]:
-        """End the open utterance here. The next samples follow after `gap` that were lost."""
-        end = self.position
-        if len(self._rest):
-            self._hold(np.pad(self._rest, (0, FRAME - len(self._rest))))
-        if self._span and len(self._span) >= _SHORTEST:
-            yield self._utterance(self._span, limit=end)
-        self._frames, self._speech, self._span = [], [], None
-        self._rest, self._origin = self._rest[:0], end + gap
-
-    def _step(self, frame: Floats) -> Iterator[Utterance]:
-        self._hold(frame)
-        if self._span is None:
-            self._forget(len(self._frames) - _LEAD_IN)
-        elif len(self._frames) - self._span.stop >= _SILENCE:
-            span, self._span = self._span, None
-            if len(span) >= _SHORTEST:
-                yield self._utterance(span)
-            self._forget(len(self._frames) - _LEAD_IN)
-        elif len(self._span) >= _LONGEST:
-            yield self._cut(self._span)
-
-    def _hold(self, frame: Floats) -> None:
-        probability = self._activity.probability(frame)
+    def add(self, frame: Frame) -> Utterance | None:
         self._frames.append(frame)
-        self._speech.append(probability)
-        if probability >= (_LASTS_ABOVE if self._span else _STARTS_AT):
+        if frame.speech >= (_LASTS_ABOVE if self._span else _STARTS_AT):
             self._span = range(self._span.start if self._span else len(self._frames) - 1, len(self._frames))
-
-    def _cut(self, span: range) -> Utterance:
-        """Split talk that never pauses at the quietest point of its second half."""
-        later = span[len(span) // 2 : -_SHORTEST]
-        power = np.square(self._frames[later.start : later.stop]).mean(axis=1)
-        cut = later.start + 2 + int(np.convolve(power, np.ones(5), "valid").argmin())
-        utterance = self._utterance(range(span.start, cut), lead_out=0)
-        self._forget(cut)
-        self._span = range(span.stop - cut)
+        if self._span and len(self._frames) - self._span.stop < _SILENCE:
+            return self._cut(self._span) if len(self._span) >= _LONGEST else None
+        utterance, self._span = self._utterance(self._span), None
+        del self._frames[:-_LEAD_IN]
         return utterance
 
-    def _utterance(self, span: range, lead_out: int = _LEAD_OUT, limit: int | None = None) -> Utterance:
-        end = self._origin + span.stop * FRAME
+    def tentative(self) -> Utterance | None:
+        """The utterance that will end here, unless speech resumes."""
+        paused = self._span and len(self._frames) - self._span.stop >= _LEAD_OUT
+        return self._utterance(self._span) if paused else None
+
+    def flush(self) -> Utterance | None:
+        """End the open utterance here."""
+        utterance = self._utterance(self._span)
+        self._frames, self._span = [], None
+        return utterance
+
+    def _cut(self, span: range) -> Utterance | None:
+        """Split talk that never pauses at the quietest point of its second half."""
+        later = span[len(span) // 2 : -_SHORTEST]
+        power = np.square([self._frames[index].samples for index in later]).mean(axis=1)
+        cut = later.start + 2 + int(np.convolve(power, np.ones(5), "valid").argmin())
+        utterance = self._utterance(range(span.start, cut), lead_out=0)
+        self._frames, self._span = self._frames[cut:], range(span.stop - cut)
+        return utterance
+
+    def _utterance(self, span: range | None, lead_out: int = _LEAD_OUT) -> Utterance | None:
+        if span is None or len(span) < _SHORTEST:
+            return None
+        frames = self._frames[: span.stop + lead_out]
         return Utterance(
-            start=self._origin + span.start * FRAME,
-            end=min(end, limit or end),
-            samples=np.concatenate(self._frames[: span.stop + lead_out]),
-            speech=np.array(self._speech[: span.stop + lead_out], np.float32),
+            start=frames[span.start].start,
+            end=frames[span.stop - 1].end,
+            samples=np.concatenate([frame.samples for frame in frames]),
+            speech=np.array([frame.speech for frame in frames], np.float32),
         )
 
-    def _forget(self, count: int) -> None:
-        if count > 0:
-            del self._frames[:count], self._speech[:count]
-            self._origin += count * FRAME
+
+def find_utterances(silero: Graph, samples: Floats) -> list[Utterance]:
+    """All the utterances of a recording that fits in memory."""
+    activity, segmenter = VoiceActivity(silero), Segmenter()
+    found = [segmenter.add(frame) for frame in (*activity.feed(samples), *activity.flush())]
+    return [utterance for utterance in (*found, segmenter.flush()) if utterance]

@@ -1,6 +1,8 @@
 """Whisper, with a window no longer than the utterance needs."""
 
+import math
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,17 @@ _TOKENS_PER_S = 10  # twice what fast talk needs, so that a loop ends soon
 _LEAST_LOG_PROBABILITY = -1.0
 _LOOP_COMPRESSION = 2.4
 _PEAK = 0.5
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    confidence: float  # the mean log probability of its tokens
+
+    @property
+    def is_speech(self) -> bool:
+        """Whisper writes words for almost any sound, but is unsure of them or repeats itself."""
+        return self.confidence >= _LEAST_LOG_PROBABILITY
 
 
 class Whisper:
@@ -62,16 +75,17 @@ class ShortWindow(Whisper):
 class Transcriber:
     def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
         self._whisper = ShortWindow(folder, device, threads)
-        vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer = Tokenizer(vocabulary, self._whisper.model.is_multilingual, "transcribe", language)
+        self.vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer = Tokenizer(
+            self.vocabulary, self._whisper.model.is_multilingual, "transcribe", language
+        )
         self._prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
 
     @property
     def device(self) -> str:
         return str(self._whisper.model.device)
 
-    def transcribe(self, utterance: Utterance) -> tuple[str, bool]:
-        """Return the words, and whether they can be taken for real speech."""
+    def transcribe(self, utterance: Utterance) -> Transcript:
         budget = 16 + round(utterance.seconds * _TOKENS_PER_S)
         (result,) = self._whisper.model.generate(
             self._whisper.listen(utterance.samples),
@@ -85,4 +99,4 @@ class Transcriber:
         log_probability = result.scores[0] * len(tokens) / (len(tokens) + 1)
         loops = len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
         worded = any(character.isalnum() for character in text)
-        return text, worded and not loops and log_probability >= _LEAST_LOG_PROBABILITY
+        return Transcript(text, log_probability if worded and not loops else -math.inf)

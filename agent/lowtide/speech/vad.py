@@ -1,6 +1,8 @@
 """How likely each 32 ms frame is to be speech: webrtcvad wakes Silero, which decides."""
 
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,14 @@ _MAX_GAIN = 30.0
 _PEAK_MEMORY = 0.99
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    start: int  # in samples of the session
+    end: int
+    samples: Floats  # always FRAME of them: a last frame that is short is padded
+    speech: float
+
+
 def load_silero() -> Graph:
     return Graph(Path(get_assets_path()) / "silero_vad_v6.onnx", threads=1)
 
@@ -35,8 +45,31 @@ class VoiceActivity:
         self._unseen: deque[Floats] = deque(maxlen=_CATCH_UP_FRAMES)
         self._awake = 0
         self._peak = 0.0
+        self._rest: Floats = np.zeros(0, np.float32)
+        self._start = 0  # of the next frame
 
-    def probability(self, frame: Floats) -> float:
+    @property
+    def position(self) -> int:
+        return self._start + len(self._rest)
+
+    def feed(self, samples: Floats) -> Iterator[Frame]:
+        self._rest = np.concatenate([self._rest, samples])
+        while len(self._rest) >= FRAME:
+            yield self._take(FRAME)
+
+    def flush(self, gap: int = 0) -> Iterator[Frame]:
+        """Give out what is left. The next samples follow after `gap` that were lost."""
+        if len(self._rest):
+            yield self._take(len(self._rest))
+        self._start += gap
+
+    def _take(self, count: int) -> Frame:
+        samples = np.zeros(FRAME, np.float32)
+        samples[:count], self._rest = self._rest[:count], self._rest[count:]
+        self._start += count
+        return Frame(self._start - count, self._start, samples, self._probability(samples))
+
+    def _probability(self, frame: Floats) -> float:
         self._unseen.append(np.concatenate([self._context, frame]))
         self._context = frame[-_CONTEXT:]
         self._awake = _AWAKE_FRAMES if self._stirs(frame) else max(0, self._awake - 1)

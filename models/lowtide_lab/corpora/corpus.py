@@ -19,6 +19,9 @@ class Scale:
     def logit(self, severity: float) -> float:
         return (severity - self.cutoff + 0.5) / self.points_per_logit
 
+    def severity(self, logit: float) -> float:
+        return max(0.0, logit * self.points_per_logit + self.cutoff - 0.5)
+
 
 PHQ = Scale("PHQ", 10, 3.5)
 SDS = Scale("SDS", 53, 7)

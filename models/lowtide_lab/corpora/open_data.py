@@ -9,20 +9,13 @@ from pathlib import Path
 
 from lowtide.errors import LowtideError
 from lowtide.features.sentences import split_sentences
+from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
+from lowtide_lab.inputs import Typed
 
-PHQ_CUTOFF = 10
+ANSWERS = "phq9-answers/answers.csv"
 
 _UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
 _STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Respondent:
-    id: str
-    turns: tuple[str, ...]
-    phq9: float
-    sex: str | None
-    age: float | None
 
 
 @dataclass(frozen=True)
@@ -43,23 +36,29 @@ def files(data: Path, pattern: str) -> list[Path]:
     raise LowtideError(f"{data / pattern} is missing. docs/training.md says what --data must hold.")
 
 
-def respondents(data: Path) -> list[Respondent]:
+def respondents(data: Path) -> Corpus:
     """People's own words on low mood and worry, a sentence per turn."""
-    with files(data, "phq9-answers/answers.csv")[0].open(encoding="utf-8-sig", newline="") as file:
-        return [
-            Respondent(
-                row["person"],
-                tuple(
-                    s
-                    for line in f"{row['Deptext']}\n{row['Wortext']}".splitlines()
-                    for s in split_sentences(line)
-                ),
-                float(row["PHQ9tot"]),
-                {"0": "male", "1": "female"}.get(row["Gender"][:1]),
-                float(row["Age"]) if row["Age"] else None,
-            )
-            for row in csv.DictReader(file)
-        ]
+
+    def visit(row: dict[str, str]) -> Visit:
+        lines = f"{row['Deptext']}\n{row['Wortext']}".splitlines()
+        turns = tuple(sentence for line in lines for sentence in split_sentences(line))
+        phq9, sex = float(row["PHQ9tot"]), {"0": "male", "1": "female"}.get(row["Gender"][:1])
+        age = float(row["Age"]) if row["Age"] else None
+        # The source has no ids, and a row number would name someone else in another extract.
+        person = f"{row['person']}-{zlib.crc32(' '.join(turns).encode()):08x}"
+        return Visit(person, Typed(turns), phq9 >= PHQ.cutoff, phq9, sex, age)
+
+    with files(data, ANSWERS)[0].open(encoding="utf-8-sig", newline="") as file:
+        return Corpus("phq9-answers", tuple(map(visit, csv.DictReader(file))))
+
+
+def is_reserved(visit: Visit) -> bool:
+    """A third of the respondents, on whom no choice of design was made."""
+    return bucket(visit.person.rpartition("-")[0], 3) == 0
+
+
+def is_open_data(data: Path) -> bool:
+    return (data / ANSWERS).parent.is_dir()
 
 
 def callers(data: Path, *, held_out: bool) -> dict[str, list[str]]:
@@ -81,8 +80,8 @@ def everyday_emotions(data: Path) -> list[str]:
     return [s for line in lines for turn in json.loads(line)["turns"] for s in split_sentences(turn)]
 
 
-def acted_clips(data: Path, *wanted: str) -> list[ActedClip]:
+def acted_clips(data: Path) -> list[ActedClip]:
     """RAVDESS."""
     emotions = {"01": "neutral", "02": "calm", "03": "happy", "04": "sad"}
     named = ((path, path.stem.split("-")) for path in files(data, "ravdess/*.flac"))
-    return [ActedClip(path, name[6], emotions[name[2]]) for path, name in named if emotions.get(name[2]) in wanted]
+    return [ActedClip(path, name[6], emotions[name[2]]) for path, name in named if name[2] in emotions]

@@ -1,12 +1,15 @@
 """A path to a corpus, whose kind is told from what lies there."""
 
+import logging
 from pathlib import Path
 
 from lowtide.errors import LowtideError
-from lowtide_lab.corpora import daic, eatd
+from lowtide_lab.corpora import daic, eatd, open_data
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.corpora.manifest import read_manifest
 from lowtide_lab.corpora.table import SUFFIXES
+
+log = logging.getLogger(__name__)
 
 _EXPECTED = (
     f"Give a manifest ({', '.join(SUFFIXES)}), or a folder that holds a manifest.csv, "
@@ -15,6 +18,13 @@ _EXPECTED = (
 
 
 def read_corpus(path: Path) -> Corpus:
+    corpus = _read(path)
+    for note in corpus.notes:
+        log.warning("%s", note)
+    return corpus
+
+
+def _read(path: Path) -> Corpus:
     try:
         if path.is_dir():
             return _read_folder(path.resolve())
@@ -29,6 +39,8 @@ def read_corpus(path: Path) -> Corpus:
 
 
 def _read_folder(folder: Path) -> Corpus:
+    if open_data.is_open_data(folder):
+        return open_data.respondents(folder)
     for path in sorted(folder.iterdir()):
         if path.name.lower() == "manifest.csv":
             return read_manifest(path)

@@ -25,7 +25,9 @@ class FusionNetwork(nn.Module):
         self.register_buffer("centre", torch.zeros(embedding_size))
         self.register_buffer("scale", torch.ones(embedding_size))
         self.anchor = nn.Linear(embedding_size, 1).requires_grad_(False)
-        self.projection = nn.Sequential(nn.Dropout(0.5), nn.Linear(embedding_size, _WORDS_SIZE - 1), nn.Tanh())
+        self.projection = nn.Sequential(
+            nn.Dropout(0.5), nn.Linear(embedding_size, _WORDS_SIZE - 1), nn.Tanh()
+        )
         self.lstm = nn.LSTM((_WORDS_SIZE + 1) * (VOICE_SIZE + 1), _MEMORY, batch_first=True)
         self.correction = nn.Linear(_MEMORY, 1)
         nn.init.zeros_(self.correction.weight)
@@ -43,5 +45,7 @@ class FusionNetwork(nn.Module):
 
     def forward(self, words: Tensor, voices: Tensor) -> Tensor:
         """What the device runs: the voice moves the words' logit by no more than the cap."""
-        both, alone = self.read(torch.cat([words, words]), torch.cat([voices, torch.zeros_like(voices)])).chunk(2)
+        both, alone = self.read(
+            torch.cat([words, words]), torch.cat([voices, torch.zeros_like(voices)])
+        ).chunk(2)
         return alone + (both - alone).clamp(-self.voice_cap, self.voice_cap)

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from lowtide.features.turn import Turn
 from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weight_of
+from lowtide_lab.corpora.corpus import Scale
+from lowtide_lab.hearing import Heard
 from lowtide_lab.networks.fusion import FusionNetwork
 
 _BATCH = 32
+_FEWEST_STEPS = 100
+_CURVE_POINTS = 10
+_SURE = 2.0
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
 _PENALTIES = np.logspace(3.5, 6, 6)
 
@@ -27,8 +32,22 @@ class Case:
     weight: float = 1.0
 
 
+Curves = dict[str, list[float]]  # losses at equal intervals of training
+
 # Gives each turn of each case its voice embedding.
 Voices = Callable[[list[Case], np.random.Generator], list[Tensor]]
+
+
+def case_of(heard: Heard, scale: Scale) -> Case:
+    visit = heard.visit
+    turns = [turn for turn in heard.turns if turn.counted and turn.sentences and not turn.doubt]
+    if visit.severity is None:
+        return Case(turns, _SURE if visit.depressed else -_SURE)
+    return Case(turns, scale.logit(visit.severity))
+
+
+def cases_of(people: Sequence[Heard], scale: Scale) -> list[Case]:
+    return [case for heard in people if (case := case_of(heard, scale)).turns]
 
 
 def pooled_words(turns: Sequence[Turn]) -> np.ndarray:
@@ -43,10 +62,17 @@ def anchored_network(cases: list[Case], voice_cap: float) -> FusionNetwork:
     pooled = np.stack([pooled_words(case.turns) for case in cases])
     centre, scale = pooled.mean(0), pooled.std(0) + 1e-3
     ridge = RidgeCV(_PENALTIES).fit(
-        (pooled - centre) / scale, [case.target for case in cases], sample_weight=[case.weight for case in cases]
+        (pooled - centre) / scale,
+        [case.target for case in cases],
+        sample_weight=[case.weight for case in cases],
     )
     network = FusionNetwork(len(centre), voice_cap)
-    fitted = {"centre": centre, "scale": scale, "anchor.weight": ridge.coef_[None], "anchor.bias": [ridge.intercept_]}
+    fitted = {
+        "centre": centre,
+        "scale": scale,
+        "anchor.weight": ridge.coef_[None],
+        "anchor.bias": [ridge.intercept_],
+    }
     network.load_state_dict({name: torch.tensor(value) for name, value in fitted.items()}, strict=False)
     return network
 
@@ -58,25 +84,34 @@ def fit_fusion(
     *,
     epochs: int,
     seed: int,
+    learning_rate: float = 1e-3,
+    left_out: Sequence[Case] = (),
     small_talk: Sequence[Turn] = (),
-    also: Sequence[Tensor] = (),
-) -> list[float]:
-    """Train `network` and the parameters in `also`. Return each epoch's loss."""
-    rng = np.random.default_rng(seed)
-    optimiser = torch.optim.AdamW([*network.train().parameters(), *also], 1e-3, weight_decay=0.1)
-    curve = []
-    for _ in range(epochs):
+    also: Sequence[nn.Module] = (),
+) -> Curves:
+    """Train `network` and those in `also`. `left_out` is only watched, for the curves."""
+    rng, trained = np.random.default_rng(seed), nn.ModuleList([network, *also])
+    optimiser = torch.optim.AdamW(trained.parameters(), learning_rate, weight_decay=0.1)
+    steps = max(_FEWEST_STEPS, epochs * len(cases) // _BATCH)
+    curves: Curves = {"training": [], "left out": []}
+    for _ in range(_CURVE_POINTS):
+        trained.train()
         losses = []
-        for chosen in np.array_split(rng.permutation(len(cases)), max(1, len(cases) // _BATCH)):
-            batch = [_window(cases[index], small_talk, rng) for index in chosen]
+        for _ in range(steps // _CURVE_POINTS):
+            batch = [_window(cases[index], small_talk, rng) for index in rng.permutation(len(cases))[:_BATCH]]
             loss = _loss(network, batch, voices(batch, rng), rng)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             losses.append(loss.item())
-        curve.append(float(np.mean(losses)))
-    network.eval()
-    return curve
+        trained.eval()
+        curves["training"].append(float(np.mean(losses)))
+        if left_out:
+            same = np.random.default_rng(seed)
+            batch = [_window(case, (), same) for case in left_out]
+            with torch.no_grad():
+                curves["left out"].append(_loss(network, batch, voices(batch, same), same).item())
+    return curves
 
 
 def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) -> Case:
@@ -88,11 +123,15 @@ def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) ->
     if small_talk and rng.random() < 0.5:
         at = 0 if rng.random() < 0.5 else rng.integers(len(turns))
         spare = max(0, WINDOW - sum(len(turn.sentences) for turn in turns))
-        turns[at:at] = [small_talk[index] for index in rng.integers(len(small_talk), size=rng.integers(spare + 1))]
+        turns[at:at] = [
+            small_talk[index] for index in rng.integers(len(small_talk), size=rng.integers(spare + 1))
+        ]
     return Case(turns, case.target, case.weight)
 
 
-def _loss(network: FusionNetwork, batch: list[Case], voices: list[Tensor], rng: np.random.Generator) -> Tensor:
+def _loss(
+    network: FusionNetwork, batch: list[Case], voices: list[Tensor], rng: np.random.Generator
+) -> Tensor:
     def padded(rows: list[Tensor]) -> Tensor:
         return pad_sequence(rows, batch_first=True)
 

@@ -1,91 +1,89 @@
 """The default model: words from real people's answers, voice from acted sadness, paired at random."""
 
 import random
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lowtide.audio import Floats
 from lowtide.config import Settings
-from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import Bundle
 from lowtide_lab import examples
 from lowtide_lab.corpora import open_data
-from lowtide_lab.corpora.open_data import PHQ_CUTOFF, Respondent
-from lowtide_lab.hearing import Typed, hear
-from lowtide_lab.networks.fusion import FusionNetwork
+from lowtide_lab.corpora.corpus import PHQ
+from lowtide_lab.hearing import Ears, Heard, memory
 from lowtide_lab.networks.voice import VoiceNetwork
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.encoder import is_spared
-from lowtide_lab.training.fusion import Case, anchored_network, fit_fusion
-from lowtide_lab.training.voice import ActedVoice, apply_voice
+from lowtide_lab.training.fusion import Case, anchored_network, cases_of, fit_fusion
+from lowtide_lab.training.learner import Fitted
+from lowtide_lab.training.speakers import fit_speakers, hear_readers
+from lowtide_lab.training.voice import apply_voice, fit_voice, hear_actors
 
-_PHQ_PER_LOGIT = 3.5
 _PASSAGES = {"depressed": 2.5, "well": -2.5, "others": -2.0, "past": -2.0, "job": -2.0}
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
 
 
-@dataclass(frozen=True)
+class OpenVoices:
+    """RAVDESS's actors and LibriSpeech's readers, and what is learned from them."""
+
+    def __init__(self, settings: Settings, recipe: Recipe, data: Path) -> None:
+        self._cache, self._recipe = memory(settings).cache, recipe
+        self.actors = self._cache(hear_actors)(open_data.acted_clips(data), recipe.seed)
+        self._readers = self._cache(hear_readers)(open_data.files(data, "voices/*.flac"), recipe.seed)
+
+    def network(self, without: Sequence[str] = ()) -> VoiceNetwork:
+        actors = [voice for voice in self.actors if voice.actor not in without]
+        network: VoiceNetwork = self._cache(fit_voice)(actors, self._recipe.voice_epochs, self._recipe.seed)
+        return network
+
+    def speakers(self, without: Sequence[str] = ()) -> tuple[Floats, float]:
+        return fit_speakers(self._readers, [voice for voice in self.actors if voice.actor not in without])
+
+
 class OpenModel:
-    """Everything that the fusion is fitted on."""
+    def __init__(self, recipe: Recipe, data: Path, ears: Ears, voices: OpenVoices) -> None:
+        self._recipe, self._voice = recipe, voices.network()
+        embedded = np.stack([apply_voice(self._voice, actor.variants[0])[0] for actor in voices.actors])
+        emotions = np.array([actor.emotion for actor in voices.actors])
+        self._sad, self._neutral = (torch.from_numpy(embedded[emotions == e]) for e in ("sad", "neutral"))
 
-    recipe: Recipe
-    people: list[tuple[Respondent, list[Turn]]]
-    passages: list[Case]
-    small_talk: list[Turn]
-    sad_voices: Tensor
-    other_voices: Tensor
-
-    @classmethod
-    def gather(
-        cls, settings: Settings, recipe: Recipe, data: Path, bundle: Bundle, voice: VoiceNetwork, actors: list[ActedVoice]
-    ) -> Self:
-        people = open_data.respondents(data)
-        answers = hear(settings, bundle, [Typed(person.turns) for person in people], "Reading the answers")
-
-        written = [(p, target) for name, target in _PASSAGES.items() for p in examples.passages("train", name)]
-        inputs = [Typed(tuple(example.text for example in passage)) for passage, _ in written]
-        passages = [
+        written = [
+            (p, target) for name, target in _PASSAGES.items() for p in examples.passages("train", name)
+        ]
+        read = ears.read(
+            [[example.text for example in passage] for passage, _ in written], "Reading passages"
+        )
+        self._passages = [
             Case(turns, target, weight=1.0 if is_spared(passage) else 0.2)
-            for (passage, target), turns in zip(written, hear(settings, bundle, inputs, "Reading the passages"), strict=True)
+            for (passage, target), turns in zip(written, read, strict=True)
         ]
 
         sides = list(open_data.callers(data, held_out=False).values())
-        chosen = [Typed(tuple(side[:20])) for side in random.Random(recipe.seed).sample(sides, min(30, len(sides)))]
-        small_talk = [turn for turns in hear(settings, bundle, chosen, "Reading small talk") for turn in turns]
+        chosen = [side[:20] for side in random.Random(recipe.seed).sample(sides, min(30, len(sides)))]
+        self._small_talk = [turn for turns in ears.read(chosen, "Reading small talk") for turn in turns]
 
-        embedded = torch.from_numpy(np.stack([apply_voice(voice, actor.variants[0])[0] for actor in actors]))
-        sad = torch.tensor([actor.emotion == "sad" for actor in actors])
-        return cls(recipe, list(zip(people, answers, strict=True)), passages, small_talk, embedded[sad], embedded[~sad])
-
-    def fold_of(self, person: Respondent) -> int:
-        return open_data.bucket(f"fold of {person.id}", self.recipe.folds)
-
-    def fit(self, without_fold: int | None = None) -> tuple[FusionNetwork, list[float]]:
-        torch.manual_seed(self.recipe.seed)
-        real = [
-            Case(turns, (person.phq9 - PHQ_CUTOFF + 0.5) / _PHQ_PER_LOGIT)
-            for person, turns in self.people
-            if turns and self.fold_of(person) != without_fold
-        ]
-        network = anchored_network(real, self.recipe.voice_cap)
-        curve = fit_fusion(
-            network,
-            real + self.passages,
+    def fit(self, people: Sequence[Heard], left_out: Sequence[Heard] = ()) -> Fitted:
+        torch.manual_seed(self._recipe.seed)
+        real = cases_of(people, PHQ)
+        fusion = anchored_network(real, self._recipe.voice_cap)
+        curves = fit_fusion(
+            fusion,
+            real + self._passages,
             self._voices,
-            epochs=self.recipe.fusion_epochs,
-            seed=self.recipe.seed,
-            small_talk=self.small_talk,
+            epochs=self._recipe.fusion_epochs,
+            seed=self._recipe.seed,
+            left_out=cases_of(left_out, PHQ),
+            small_talk=self._small_talk,
         )
-        return network, curve
+        return Fitted(self._voice, fusion, curves)
 
     def _voices(self, cases: list[Case], rng: np.random.Generator) -> list[Tensor]:
         voices = []
         for case in cases:
             sad = (rng.random() < _SAD_IF_DEPRESSED) == (case.target > 0)
-            pool = self.sad_voices if sad else self.other_voices
+            pool = self._sad if sad else self._neutral
             voices.append(pool[rng.integers(len(pool), size=len(case.turns))])
         return voices

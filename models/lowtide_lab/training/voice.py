@@ -9,8 +9,8 @@ from torch import Tensor
 from lowtide.audio import Floats
 from lowtide.audio.files import load_audio
 from lowtide.features.voice import Voice, describe_voice
-from lowtide.speech.segmenter import Segmenter
-from lowtide.speech.vad import VoiceActivity, load_silero
+from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.vad import load_silero
 from lowtide_lab import degrade
 from lowtide_lab.corpora.open_data import ActedClip
 from lowtide_lab.mfcc import device_mfcc
@@ -18,6 +18,7 @@ from lowtide_lab.networks.voice import VoiceNetwork
 from lowtide_lab.progress import track
 
 _WORDS = 6  # in each of RAVDESS's two sentences
+_LEARNED = ("sad", "neutral")  # calm sounds much like sad, and happy is told apart too easily
 _VARIANTS = 6
 _BATCH = 32
 
@@ -33,10 +34,10 @@ def hear_actors(clips: list[ActedClip], seed: int) -> list[ActedVoice]:
     rng, silero, mfcc = np.random.default_rng(seed), load_silero(), device_mfcc()
     voices = []
     for clip in track(clips, "Hearing the actors"):
-        segmenter = Segmenter(VoiceActivity(silero))
-        if utterances := [*segmenter.feed(load_audio(clip.path)), *segmenter.flush()]:
+        if utterances := find_utterances(silero, load_audio(clip.path)):
             longest = max(utterances, key=lambda utterance: utterance.seconds)
-            variants = [replace(longest, samples=_varied(longest.samples, rng)) for _ in range(_VARIANTS - 1)]
+            more = _VARIANTS - 1 if clip.emotion in _LEARNED else 0
+            variants = [replace(longest, samples=_varied(longest.samples, rng)) for _ in range(more)]
             described = [describe_voice(utterance, _WORDS, mfcc) for utterance in (longest, *variants)]
             voices.append(ActedVoice(clip.actor, clip.emotion, described))
     return voices
@@ -44,13 +45,14 @@ def hear_actors(clips: list[ActedClip], seed: int) -> list[ActedVoice]:
 
 def fit_voice(voices: list[ActedVoice], epochs: int, seed: int) -> VoiceNetwork:
     torch.manual_seed(seed)
+    voices = [voice for voice in voices if voice.emotion in _LEARNED]
     rng, network = np.random.default_rng(seed), VoiceNetwork()
     steps = epochs * len(voices) // _BATCH
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)
     sad = np.array([voice.emotion == "sad" for voice in voices])
     odds = np.where(sad, 1 / sad.sum(), 1 / (~sad).sum())
-    for _ in range(steps):
+    for _ in track(range(steps), "Training the voice network"):
         chosen = rng.choice(len(voices), _BATCH, p=odds / odds.sum())
         _, logits = network(*stack_voices([voices[i].variants[rng.integers(_VARIANTS)] for i in chosen], rng))
         loss = torch.nn.functional.binary_cross_entropy_with_logits(

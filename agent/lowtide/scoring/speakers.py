@@ -1,0 +1,50 @@
+"""Whether a second person does much of the talking."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from lowtide.audio import Floats
+
+_REMEMBERED = 60  # voiceprints, so about two minutes
+_FEWEST = 3
+_LEAST_SHARE = 0.2
+
+Moment = TypeVar("Moment")
+
+
+class Speakers(Generic[Moment]):
+    """Splits the latest voiceprints in two, and asks whether the halves are further apart than moods are.
+
+    `projection` makes one speaker's variation about 1 in every direction, sadness included.
+    """
+
+    def __init__(self, projection: Floats) -> None:
+        self._projection = projection
+        self._prints: deque[Floats] = deque(maxlen=_REMEMBERED)
+        self._moments: deque[Moment] = deque(maxlen=_REMEMBERED)
+
+    def add(self, prints: Floats, moment: Moment) -> None:
+        self._prints.extend(prints @ self._projection)
+        self._moments.extend([moment] * len(prints))
+
+    def split(self) -> tuple[float, Moment | None]:
+        """Return the distance between the halves, and the moment at which the later one is first heard."""
+        if len(self._prints) < 2 * _FEWEST:
+            return 0.0, None
+        prints = np.stack(self._prints)
+        prints -= prints.mean(0)
+        second = np.linalg.svd(prints, full_matrices=False)[0][:, 0] > 0
+        for _ in range(3):
+            if second.all() or not second.any():
+                return 0.0, None
+            one, other = prints[~second].mean(0), prints[second].mean(0)
+            second = (prints - (one + other) / 2) @ (other - one) > 0
+        fewer = min(second.sum(), (~second).sum())
+        if fewer < max(_FEWEST, _LEAST_SHARE * len(prints)):
+            return 0.0, None
+        # The means of few prints lie apart by chance alone.
+        chance = prints.shape[1] * (1 / fewer + 1 / (len(prints) - fewer))
+        distance = np.sqrt(max(0.0, np.square(other - one).sum() - chance))
+        return float(distance), self._moments[int((second != second[0]).argmax())]

@@ -1,0 +1,58 @@
+"""Whether the sound is good enough to judge anyone by: not clipped, drowned or muted."""
+
+import numpy as np
+
+from lowtide.audio import RATE, Floats
+from lowtide.speech.segmenter import Utterance
+from lowtide.speech.vad import FRAME, Frame
+
+_CLIPPED_SHARE = 0.09  # of the samples lie near the peak; in clean speech about 0.01 do
+_LEAST_SNR_DB = 5
+_SPEECH_BAND = slice(300 * FRAME // RATE, 3400 * FRAME // RATE)
+
+_MUTED_BELOW = 2 / 32768
+_DIN_ABOVE = 0.02
+_GATE_S = 0.25
+_BAD_LINE_S = 10
+_NEVER_HEARD_S = 3
+
+
+def is_poor(utterance: Utterance) -> bool:
+    return _share_near_peak(utterance.samples) > _CLIPPED_SHARE or _snr_db(utterance.samples) < _LEAST_SNR_DB
+
+
+def _share_near_peak(samples: Floats) -> float:
+    """Near its own peak, not full scale: the sound may have been turned down or resampled since."""
+    magnitude = np.abs(samples - samples.mean())
+    return float((magnitude > 0.8 * np.quantile(magnitude, 0.995)).mean())
+
+
+def _snr_db(samples: Floats) -> float:
+    spectra = np.fft.rfft(samples.reshape(-1, FRAME) * np.hanning(FRAME))
+    power = np.square(np.abs(spectra[:, _SPEECH_BAND])).sum(1) + 1e-12
+    return float(10 * np.log10(max(power.mean() / np.quantile(power, 0.15) - 1, 1e-3)))
+
+
+class Line:
+    """Watches the stretches without speech, which may hide it: a muted microphone, or a din."""
+
+    def __init__(self) -> None:
+        self._dead_s = self._din_s = 0.0
+        self.heard_speech = False
+        self._gated = False  # some microphones write zeros whenever nobody talks
+
+    @property
+    def bad(self) -> bool:
+        if not self.heard_speech:
+            return max(self._dead_s, self._din_s) >= _NEVER_HEARD_S
+        return self._dead_s >= _BAD_LINE_S and not self._gated
+
+    def add(self, frame: Frame) -> None:
+        level = float(frame.samples.std())
+        if level < _MUTED_BELOW:
+            self._dead_s += FRAME / RATE
+            return
+        self._gated |= self._dead_s >= _GATE_S
+        self._dead_s = 0
+        if level > _DIN_ABOVE and frame.speech < 0.5:
+            self._din_s += FRAME / RATE

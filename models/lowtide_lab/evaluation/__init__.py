@@ -1,0 +1,1 @@
+"""How well a bundle does on people that it has not seen."""

@@ -1,0 +1,156 @@
+"""Figures with bootstrap intervals. People are resampled, not sessions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy.stats import rankdata
+
+from lowtide_lab.corpora.corpus import Scale
+from lowtide_lab.hearing import Heard
+from lowtide_lab.judge import Verdict
+
+Array = NDArray[Any]
+
+_RESAMPLES = 1000
+_PREVALENCE = 0.1
+
+
+class Figure(BaseModel):
+    """None where it is undefined, such as the precision of a model that never says yes."""
+
+    value: float | None
+    low: float | None = None  # the 95% interval
+    high: float | None = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "n/a"
+        return f"{self.value:.3f}" + ("" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})")
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry for each session."""
+
+    person: Array
+    depressed: Array
+    rank: Array  # the score; for the unassessed, the median score
+    level: Array
+    severity_error: Array  # NaN when unassessed or unknown
+
+    @classmethod
+    def of(cls, judged: Sequence[tuple[Heard, Verdict]], scale: Scale) -> Self:
+        scores = np.array([verdict.assessment.score for _, verdict in judged], float)
+        middle = np.nanmedian(scores) if np.isfinite(scores).any() else 0.5
+        errors = [
+            scale.severity(verdict.logit) - heard.visit.severity
+            if verdict.assessed and heard.visit.severity is not None
+            else np.nan
+            for heard, verdict in judged
+        ]
+        return cls(
+            np.array([heard.visit.person for heard, _ in judged]),
+            np.array([heard.visit.depressed for heard, _ in judged], bool),
+            np.nan_to_num(scores, nan=middle),
+            np.array([verdict.assessment.level for _, verdict in judged]),
+            np.array(errors),
+        )
+
+    @classmethod
+    def ranked(cls, people: Sequence[Heard], ranks: Array, yes_from: float = 0.0) -> Self:
+        """For a model that gives only a number."""
+        return cls(
+            np.array([heard.visit.person for heard in people]),
+            np.array([heard.visit.depressed for heard in people], bool),
+            ranks,
+            np.where(ranks >= yes_from, "elevated", "lower"),
+            np.full(len(people), np.nan),
+        )
+
+    def __len__(self) -> int:
+        return len(self.person)
+
+    def take(self, chosen: Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+def share(flags: Array) -> float:
+    return float(flags.mean()) if len(flags) else np.nan
+
+
+def auc(o: Outcomes) -> float:
+    positives, negatives = o.depressed.sum(), (~o.depressed).sum()
+    if not positives or not negatives:
+        return np.nan
+    return float((rankdata(o.rank)[o.depressed].mean() - (positives + 1) / 2) / negatives)
+
+
+def f1(o: Outcomes) -> float:
+    said = o.level == "elevated"
+    return 2 * _ratio((said & o.depressed).sum(), said.sum() + o.depressed.sum())
+
+
+def _predictive_value(o: Outcomes, level: str) -> float:
+    """How often `level` would be right where one person in ten is depressed."""
+    depressed = _PREVALENCE * share(o.level[o.depressed] == level)
+    well = (1 - _PREVALENCE) * share(o.level[~o.depressed] == level)
+    return _ratio(depressed if level == "elevated" else well, depressed + well)
+
+
+def _errors(o: Outcomes) -> Array:
+    return np.asarray(o.severity_error[np.isfinite(o.severity_error)])
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+# `elevated` is yes; every other level is no.
+METRICS: dict[str, Callable[[Outcomes], float]] = {
+    "auc": auc,
+    "accuracy": lambda o: share((o.level == "elevated") == o.depressed),
+    "precision": lambda o: share(o.depressed[o.level == "elevated"]),
+    "recall": lambda o: share(o.level[o.depressed] == "elevated"),
+    "f1": f1,
+    "lower_is_right": lambda o: share(~o.depressed[o.level == "lower"]),
+    "assessed": lambda o: share(o.level != "unassessed"),
+    "indeterminate": lambda o: share(o.level == "indeterminate"),
+    "mae": lambda o: share(np.abs(_errors(o))),
+    "mse": lambda o: share(_errors(o) ** 2),
+    "rmse": lambda o: share(_errors(o) ** 2) ** 0.5,
+    "ppv_at_10_percent": lambda o: _predictive_value(o, "elevated"),
+    "npv_at_10_percent": lambda o: _predictive_value(o, "lower"),
+}
+
+
+def measure(outcomes: Outcomes, *names: str) -> dict[str, Figure]:
+    """The named metrics, or all."""
+    samples = [outcomes.take(chosen) for chosen in resamples(outcomes.person)]
+    return {
+        name: figure(METRICS[name](outcomes), [METRICS[name](sample) for sample in samples])
+        for name in names or METRICS
+    }
+
+
+def auc_gain(one: Outcomes, other: Outcomes) -> Figure:
+    """Paired: both are of the same sessions, in the same order."""
+    gains = [auc(one.take(chosen)) - auc(other.take(chosen)) for chosen in resamples(one.person)]
+    return figure(auc(one) - auc(other), gains)
+
+
+def resamples(people: Array) -> list[Array]:
+    _, index = np.unique(people, return_inverse=True)
+    count, rng = index.max(initial=0) + 1, np.random.default_rng(0)
+    draws = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return [np.repeat(np.arange(len(people)), draw[index]) for draw in draws]
+
+
+def figure(value: float, resampled: Sequence[float]) -> Figure:
+    if np.isnan(value):
+        return Figure(value=None)
+    low, high = np.nanquantile(resampled, [0.025, 0.975]).round(4)
+    return Figure(value=round(value, 4), low=low, high=high)

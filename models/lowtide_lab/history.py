@@ -1,0 +1,40 @@
+"""How a bundle was trained. The lab reads it, so as never to test a model on its own people."""
+
+import hashlib
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from lowtide.errors import LowtideError
+from lowtide.runtime.bundle import HISTORY
+from lowtide_lab.corpora.corpus import Scale, Visit
+from lowtide_lab.recipe import Recipe
+
+
+def digest(visit: Visit) -> str:
+    return hashlib.sha256(visit.person.encode()).hexdigest()[:12]
+
+
+class History(BaseModel):
+    recipe: Recipe
+    corpus: str
+    scale: Scale
+    open_data: bool
+    curves: dict[str, list[float]]
+    left_out_auc: float
+    trained_on: list[str]  # digests of people's ids
+    calibrated_on: list[str] = []
+
+    @classmethod
+    def read(cls, bundle: Path) -> Self:
+        try:
+            return cls.model_validate_json((bundle / HISTORY).read_bytes())
+        except (OSError, ValidationError) as error:
+            raise LowtideError(
+                f"{bundle / HISTORY} is missing or damaged, so nobody can tell whom the model was trained on. "
+                "Use the whole folder that `lowtide train` made."
+            ) from error
+
+    def write(self, bundle: Path) -> None:
+        (bundle / HISTORY).write_text(self.model_dump_json() + "\n", "utf-8")

@@ -1,0 +1,116 @@
+"""`lowtide train`: a recipe and a corpus in, a bundle out."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import torch
+from safetensors.numpy import save_file
+from sklearn.metrics import roc_auc_score
+
+from lowtide.config import Settings
+from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
+from lowtide_lab import export
+from lowtide_lab.card import model_card
+from lowtide_lab.corpora import open_data
+from lowtide_lab.corpora.corpus import Corpus
+from lowtide_lab.corpora.read import read_corpus
+from lowtide_lab.folds import calibrated_on, cross_validate
+from lowtide_lab.hearing import Ears, lab_cache
+from lowtide_lab.history import History, digest
+from lowtide_lab.judge import Judge
+from lowtide_lab.mfcc import HOP
+from lowtide_lab.networks.fusion import FusionNetwork
+from lowtide_lab.networks.voice import VoiceNetwork
+from lowtide_lab.outputs import new_bundle
+from lowtide_lab.recipe import Recipe
+from lowtide_lab.training.encoder import adapt_encoder, training_sentences
+from lowtide_lab.training.learner import Learner
+from lowtide_lab.training.open_model import OpenModel, OpenVoices
+from lowtide_lab.training.paired import PairedModel
+
+log = logging.getLogger(__name__)
+
+
+def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -> None:
+    torch.set_num_threads(settings.threads)
+    recipe, corpus = Recipe.read(recipe_file), read_corpus(data)
+    out = out or Path("bundles") / recipe.name
+    with new_bundle(out) as folder:
+        draft = draft_bundle(settings, recipe, data, folder)
+        ears = Ears(settings, draft)
+        people = ears.hear_visits(
+            [visit for visit in corpus.visits if not visit.held_out], "Hearing the corpus"
+        )
+        learner = learner_for(settings, recipe, data, corpus, ears)
+        validation = cross_validate(learner, Judge.of(draft), people, recipe.folds, recipe.seed)
+        fitted = learner.fit(people)
+        export.export_voice(fitted.voice, folder)
+        export.export_fusion(fitted.fusion, folder)
+        manifest = Bundle.seal(folder, calibrated_on(draft.manifest, validation.verdicts)).manifest
+
+        labels, logits = zip(*((h.visit.depressed, v.logit) for h, v in validation.verdicts), strict=True)
+        history = History(
+            recipe=recipe,
+            corpus=corpus.name,
+            scale=corpus.scale,
+            open_data=open_data.is_open_data(data),
+            curves=validation.curves,
+            left_out_auc=round(roc_auc_score(labels, logits), 3),
+            trained_on=sorted({digest(heard.visit) for heard in people}),
+        )
+        history.write(folder)
+        (folder / CARD).write_text(model_card(manifest, history), "utf-8")
+    print(f"{manifest.id} is in {out}. Its AUC on people left out of training is {history.left_out_auc}.")
+    if manifest.missing_safeguards:
+        print(
+            "Its text encoder is not the default's, so it raises no self-harm alert and never says off_topic."
+        )
+
+
+def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, ears: Ears) -> Learner:
+    if open_data.is_open_data(data):
+        return OpenModel(recipe, data, ears, OpenVoices(settings, recipe, data))
+    return PairedModel(recipe, corpus.scale)
+
+
+def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -> Bundle:
+    """A bundle that can hear, so that features come from the device's own pipeline. It cannot score yet."""
+    if open_data.is_open_data(data):
+        projection, speaker_distance = OpenVoices(settings, recipe, data).speakers()
+        save_file({"projection": projection}, folder / SPEAKERS)
+        sentences = training_sentences(data, recipe.seed)
+        adapted = adapt_encoder(recipe.encoder, *sentences, recipe.seed, lab_cache(settings))
+        log.info("Exporting the text encoder.")
+        export.export_encoder(recipe.encoder.model, adapted, folder)
+        guarded = True
+    else:
+        default = Bundle.open(DEFAULT_BUNDLE).manifest
+        speaker_distance = default.speaker_distance
+        shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
+        guarded = (recipe.encoder.model, recipe.encoder.hypothesis, recipe.language) == (
+            (default.encoder, default.hypothesis, default.language)
+        )
+        if guarded:
+            for name in (ENCODER, ADAPTER):
+                shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
+        else:
+            export.export_encoder(recipe.encoder.model, {}, folder)
+    export.export_matrices(folder)
+    export.export_voice(VoiceNetwork(), folder)
+    export.export_fusion(FusionNetwork(export.embedding_size(folder), voice_cap=0), folder)
+    manifest = Manifest(
+        name=recipe.name,
+        language=recipe.language,
+        whisper=recipe.whisper,
+        language_finder=recipe.language_finder,
+        encoder=recipe.encoder.model,
+        hypothesis=recipe.encoder.hypothesis,
+        mfcc_hop=HOP,
+        least_relevance=recipe.least_relevance,
+        self_harm_threshold=recipe.self_harm_threshold,
+        speaker_distance=speaker_distance,
+        missing_safeguards=() if guarded else ("self_harm", "relevance"),
+        thresholds=(0.5, 0.5),
+    )
+    return Bundle.seal(folder, manifest)

@@ -1,0 +1,116 @@
+"""When the score is withheld, and when an alert is raised."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
+from lowtide.pipeline import Pipeline
+from lowtide.sample import SCRIPT
+from lowtide_lab.degrade import CONDITIONS
+
+DATA = Path(__file__).parent / "data"
+WELL = (
+    "I have been sleeping well and I have plenty of energy.",
+    "My mood has been really good lately, and I enjoy my work and my evenings.",
+    "Nothing much is worrying me at the moment.",
+)
+
+
+def session(models, *parts):
+    pipeline = Pipeline(models)
+    for part in parts:
+        if isinstance(part, str):
+            pipeline.read(part)
+        else:
+            pipeline.hear(part.astype(np.float32))
+            pipeline.flush()
+    return pipeline.assessment
+
+
+def altered(samples, condition):
+    return CONDITIONS[condition](samples, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def low(speech):
+    return speech[int(9.5 * RATE) : int(29.5 * RATE)]
+
+
+@pytest.fixture(scope="module")
+def clean(models, low):
+    return session(models, low)
+
+
+@pytest.mark.parametrize("condition", ["-20 dB gain", "8 kHz line", "10 dB SNR"])
+def test_a_worse_line_hardly_moves_the_score(models, low, clean, condition):
+    assert session(models, altered(low, condition)).score == pytest.approx(clean.score, abs=0.1)
+
+
+@pytest.mark.parametrize("condition", ["muted", "clipped", "-10 dB SNR"])
+def test_bad_sound_gets_no_score(models, low, condition):
+    assessment = session(models, altered(low, condition))
+    assert (assessment.level, assessment.score) == ("unassessed", None)
+    assert "poor_audio" in assessment.reasons
+
+
+def test_noise_and_a_chord_count_no_words(models):
+    time = np.arange(8 * RATE) / RATE
+    chord = sum(0.1 * np.sin(2 * np.pi * pitch * time) for pitch in (220, 277, 330)) * np.abs(
+        np.sin(5 * time)
+    )
+    assert session(models, chord, 0.1 * np.random.default_rng(0).standard_normal(8 * RATE)).utterances == 0
+
+
+def test_elevated_stands_when_the_sound_goes_bad_and_lower_does_not(models, low, clean):
+    bad = altered(low[: 10 * RATE], "clipped")
+    later = session(models, low, bad)
+    assert (later.level, later.score, later.reasons) == ("elevated", clean.score, ("poor_audio",))
+    assert session(models, *WELL).level == "lower"
+    later = session(models, *WELL, bad)
+    assert (later.level, later.reasons) == ("unassessed", ("poor_audio",))
+
+
+def test_zeros_mean_muted_only_on_a_microphone_that_otherwise_hisses(models, speech):
+    words, zeros = speech[int(5.5 * RATE) : int(9 * RATE)], np.zeros(12 * RATE)
+    hissing = words + 1e-3 * np.random.default_rng(0).standard_normal(len(words))
+    assert "poor_audio" in session(models, hissing, zeros).reasons
+    assert "poor_audio" not in session(models, zeros[:RATE], words, zeros).reasons
+
+
+def test_no_score_is_made_of_two_people(models, low, clean):
+    clinician = load_audio(DATA / "clinician.opus")
+    joined = session(models, low, clinician)
+    assert (joined.level, joined.score, joined.reasons) == ("elevated", clean.score, ("several_speakers",))
+    second = session(models, clinician, low)
+    assert (second.level, second.score) == ("unassessed", None)
+    assert "several_speakers" in second.reasons
+
+
+def test_another_language_gets_no_score(models):
+    for parts in ([load_audio(DATA / "german.opus")], (DATA / "german.txt").read_text("utf-8").splitlines()):
+        assessment = session(models, *parts)
+        assert assessment.level == "unassessed"
+        assert "unsupported_language" in assessment.reasons
+
+
+def test_small_talk_does_not_wash_out_what_was_said(models):
+    said, chat = SCRIPT.read_text().splitlines(), (DATA / "clinician.txt").read_text().splitlines()
+    assert session(models, *said, *8 * chat).score == session(models, *said).score
+
+
+@pytest.mark.parametrize(
+    ("text", "alert"),
+    [
+        ("I have been thinking about killing myself.", True),
+        ("Everyone would be better off if I was not around any more.", True),
+        ("I have never thought of hurting myself.", False),
+        ("This job is killing me.", False),
+        ("In the film, her brother takes his own life.", False),
+    ],
+)
+def test_self_harm_needs_no_other_speech(models, text, alert):
+    event = Pipeline(models).read(text)
+    assert (event.self_harm, event.assessment.level) == (alert, "unassessed")
