@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint lab schemas
+.PHONY: demo test lint lab gpu schemas
 
 demo: $(VENV)/.device
 	$(BIN)/lowtide demo $(ARGS)
@@ -20,6 +20,13 @@ lint: lab
 	$(BIN)/mypy
 
 lab: $(VENV)/.lab
+
+# Beside onnxruntime-gpu, the CPU build that faster-whisper asks for would win. 1.26 is the last release
+# for CUDA 12, which CTranslate2 needs. `prepare` then runs each model once, since faults show only then.
+gpu: $(VENV)/.device
+	$(BIN)/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(BIN)/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]==1.26.*' nvidia-cublas-cu12
+	$(BIN)/lowtide prepare --device cuda
 
 schemas: $(VENV)/.device
 	$(BIN)/python scripts/write_schemas.py
@@ -38,5 +45,5 @@ $(VENV)/.device: pyproject.toml | $(BIN)/pip
 $(VENV)/.lab: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
 		|| $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)' || true
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,dev]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,metrics,dev]'
 	touch $@ $(VENV)/.device

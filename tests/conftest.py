@@ -5,7 +5,7 @@ import pytest
 from lowtide.audio.files import load_audio
 from lowtide.runtime.models import Models
 from lowtide.sample import SAMPLE
-from rig import Mosquitto, Room, Subscriber
+from rig import GUARDED, Mosquitto, Room, Subscriber
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,7 +26,7 @@ def speech():
 
 @pytest.fixture
 def mosquitto():
-    with Mosquitto() as broker:
+    with Mosquitto(GUARDED) as broker:
         yield broker
 
 

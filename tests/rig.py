@@ -1,8 +1,11 @@
 """Real parts on loopback: Mosquitto, a PulseAudio room, the `lowtide` process and a subscriber."""
 
+import contextlib
 import json
 import os
+import resource
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -20,6 +23,8 @@ from paho.mqtt.properties import Properties
 ROOT = Path(__file__).parent.parent
 LOWTIDE = str(Path(sys.executable).with_name("lowtide"))
 PATIENCE_S = 90
+DATA = ROOT / "tests" / "data"
+GUARDED = "allow_anonymous true\nacl_file {folder}/acl"
 
 
 def eventually(condition, patience_s=PATIENCE_S):
@@ -83,7 +88,8 @@ class Mosquitto(Service):
         self.folder = Path(self._folder.name)
         self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
-        self.configure(settings)
+        self.configure(settings.format(folder=self.folder))
+        self.refuse()
 
     def configure(self, settings):
         (self.folder / "mosquitto.conf").write_text(
@@ -97,6 +103,49 @@ class Mosquitto(Service):
             [program, "-c", self.folder / "mosquitto.conf"], stderr=subprocess.DEVNULL
         )
         eventually(lambda: listening(self.port))
+
+    def refuse(self, *leaves):
+        """From now on, nobody may publish to these. Needs `settings=GUARDED`."""
+        allowed = {"risk", "alert", "questionnaire", "status", "reply", "command"} - set(leaves)
+        (self.folder / "acl").write_text(
+            "topic read #\n" + "".join(f"topic write lowtide/v1/+/{a}\n" for a in allowed)
+        )
+        if self.process:
+            self.process.send_signal(signal.SIGHUP)
+            time.sleep(0.3)
+
+
+class Relay:
+    """A link that can half die: its connections stay open, and nothing more gets through."""
+
+    def __init__(self, port):
+        self._port, self._server, self._alive = port, socket.create_server(("127.0.0.1", 0)), []
+        self.url = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def half_die(self):
+        self._alive = []
+
+    def _accept(self):
+        while True:
+            near, _ = self._server.accept()
+            try:
+                far = socket.create_connection(("127.0.0.1", self._port))
+            except OSError:
+                near.close()
+                continue
+            self._alive += [near, far]
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                if source in self._alive:
+                    sink.sendall(data)
+        with contextlib.suppress(OSError):
+            if source in self._alive:
+                sink.shutdown(socket.SHUT_RDWR)
 
 
 class Room(Service):
@@ -151,6 +200,15 @@ class Device(Service):
         with self._log.open("a") as log:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
 
+    def fail_writes(self, failing=True):
+        """As on a disk that is full to the last byte, or has died."""
+        limit = 0 if failing else resource.RLIM_INFINITY
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+
+    @property
+    def stored(self):
+        return b"".join(path.read_bytes() for path in self.state_dir.rglob("*") if path.is_file())
+
     @property
     def log(self):
         return self._log.read_text()
@@ -159,14 +217,17 @@ class Device(Service):
 class Subscriber:
     """A back end with a durable session, which keeps all that it receives."""
 
-    def __init__(self, port, user=None):
+    def __init__(self, port, user=None, client_id=None):
         self._port, self._received, self._subscribed = port, [], threading.Event()
-        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, str(uuid.uuid4()), protocol=paho.MQTTv5)
+        self.client = paho.Client(
+            paho.CallbackAPIVersion.VERSION2, client_id or str(uuid.uuid4()), protocol=paho.MQTTv5
+        )
         if user:
             self.client.username_pw_set(*user)
         self.client.reconnect_delay_set(0.1, 0.5)
         self.client.on_connect = lambda client, *_: client.subscribe("lowtide/v1/#", qos=1)
-        self.client.on_subscribe = lambda *_: self._subscribed.set()
+        self.client.on_subscribe = self._count
+        self.connections = 0
         self.client.on_message = lambda _client, _data, message: self._received.append(message)
 
     def __enter__(self):
@@ -181,6 +242,10 @@ class Subscriber:
     def __exit__(self, *_):
         self.client.disconnect()
         self.client.loop_stop()
+
+    def _count(self, *_):
+        self.connections += 1
+        self._subscribed.set()
 
     @property
     def everything(self):

@@ -14,13 +14,14 @@ from lowtide.speech.segmenter import find_utterances
 
 def hear(models, samples, sizes=(RATE,), anticipate=False):
     pipeline, events, at = Pipeline(models), [], 0
-    for size in cycle(sizes):
-        if at >= len(samples):
-            return events + pipeline.flush()
+    sizes = cycle(sizes)
+    while at < len(samples):
+        size = next(sizes)
         events += pipeline.hear(samples[at : at + size])
         at += size
         if anticipate:
             pipeline.anticipate()
+    return events + pipeline.flush()
 
 
 def gist(events):

@@ -1,7 +1,5 @@
 """When the score is withheld, and when an alert is raised."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,8 +8,8 @@ from lowtide.audio.files import load_audio
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
 from lowtide_lab.degrade import CONDITIONS
+from rig import DATA
 
-DATA = Path(__file__).parent / "data"
 WELL = (
     "I have been sleeping well and I have plenty of energy.",
     "My mood has been really good lately, and I enjoy my work and my evenings.",

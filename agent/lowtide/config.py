@@ -49,6 +49,9 @@ class Settings(BaseSettings):
         default_factory=lambda: platformdirs.user_state_path("lowtide"),
         description="Where the outbox is kept.",
     )
+    outbox_limit: int = Field(10_000, ge=10, le=100_000, description="The most messages in the outbox.")
+    metrics_port: int | None = Field(None, ge=1, le=65535, description="Serve Prometheus metrics here.")
+    metrics_host: str = Field("127.0.0.1", description="The address to serve them on.")
     start: bool = Field(False, description="Open one session at once. You answer for consent.")
     mqtt_version: Literal["5", "3.1.1"] = Field("5", description="3.1.1 is for brokers that lack 5.")
     allow_plaintext: bool = Field(False, description="Allow mqtt:// to another machine.")

@@ -4,7 +4,7 @@ import hashlib
 
 from pydantic import BaseModel, ValidationError
 
-from lowtide.delivery.receipts import Receipts
+from lowtide.delivery.receipts import Receipt, Receipts
 from lowtide.errors import summarise
 from lowtide.listener import Listener, Refused
 from lowtide.messages import COMMAND, Command, Consent, Label, Reply, Start, now
@@ -54,7 +54,7 @@ class Control:
             session = None if isinstance(command, Start) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
-            self._receipts.keep(command.id, digest, reply)
+            self._receipts.keep(command.id, Receipt(digest, reply))
         return reply
 
     def _carry_out(self, command: Command, source: str) -> str:

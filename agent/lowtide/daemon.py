@@ -3,31 +3,39 @@
 One thread hears and obeys, so commands and audio never race. A second one delivers.
 """
 
-import contextlib
-import queue
+import logging
+import resource
 import threading
-from collections.abc import Callable
+import time
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Self
 
 from lowtide import __version__, systemd
 from lowtide.audio.microphone import Microphone
 from lowtide.audio.playback import Playback
-from lowtide.audio.source import Source
+from lowtide.audio.source import Block, Source
 from lowtide.config import Settings
 from lowtide.control import Control, parse
 from lowtide.delivery.broker import Broker
 from lowtide.delivery.courier import Courier
 from lowtide.delivery.outbox import Outbox
 from lowtide.delivery.receipts import Receipts
+from lowtide.delivery.store import claim
 from lowtide.errors import LowtideError
+from lowtide.inbox import COMMANDS_PER_S, Inbox
 from lowtide.listener import Listener, Refused
-from lowtide.messages import Command, Consent, Reply, Status
-from lowtide.pipeline import Event
+from lowtide.messages import Command, Consent, Reply, Start, Status
 from lowtide.runtime.models import Models
 from lowtide.session import model_info
 
+log = logging.getLogger(__name__)
+
 _IDLE_WAIT_S = 0.25
-_FLUSH_S = 2
+_BEHIND_S = 2
+_TOO_SLOW = "This device hears more slowly than the person talks. Set whisper to tiny.en."
+# SIGTERM is answered within 5 s: so long for the sound that waits, and so long for the broker.
+_FINISH_S, _FLUSH_S = 1, 1.5
 
 
 def is_microphone(name: str) -> bool:
@@ -40,26 +48,48 @@ def open_source(name: str) -> Source:
     return Playback(Path(name))
 
 
+class Every:
+    def __init__(self, period_s: float) -> None:
+        self._period_s, self._last = period_s, time.monotonic()
+
+    def due(self) -> bool:
+        """True once in each period."""
+        if due := time.monotonic() - self._last >= self._period_s:
+            self._last = time.monotonic()
+        return due
+
+
 class Daemon:
-    def __init__(
-        self, settings: Settings, broker: Broker, on_event: Callable[[Event], None] = lambda event: None
-    ) -> None:
-        self._settings = settings
-        self._device = settings.required("device_id")
-        self._source = open_source(settings.input)
-        self._source.check()
-        self._outbox = Outbox(settings.state_dir)
-        self._receipts = Receipts(settings.state_dir)
-        self._models = Models.load(settings)
-        self._listener = Listener(self._device, self._models, self._source, self._outbox, on_event)
-        self._control = Control(self._listener, self._receipts)
-        self._inbox: queue.SimpleQueue[Command | Reply] = queue.SimpleQueue()
-        self._courier = Courier(
-            broker, self._outbox, self._status(), lambda body: self._inbox.put(parse(body))
-        )
+    def __init__(self, settings: Settings, broker: Broker) -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold sound and words
+        self.settings, self._device = settings, settings.required("device_id")
+        source = open_source(settings.input)
+        if settings.start or not is_microphone(settings.input):  # a microphone may be plugged in later
+            source.check()
+        with ExitStack() as stack:
+            stack.enter_context(claim(settings.state_dir))
+            self.outbox = stack.enter_context(closing(Outbox(settings.state_dir, settings.outbox_limit)))
+            self._receipts = stack.enter_context(closing(Receipts(settings.state_dir)))
+            self.models = Models.load(settings)
+            self._resources = stack.pop_all()
+        self.listener = Listener(self._device, self.models, source, self.outbox)
+        self.listener.check()
+        self.listener.observers.append(self._count_overflow)
+        self.control = Control(self.listener, self._receipts)
+        self.inbox = Inbox()
+        self._overflows = 0
+        self._warnings: tuple[str, ...] = ()
+        self._courier = Courier(broker, self.outbox, self.status(), self._receive)
         self._announced: object = None
+        self._heartbeat, self._recheck, self._watchdog, self._obey = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
         self._stopping = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
 
     def stop(self) -> None:
         """Safe in a signal handler and from any thread."""
@@ -67,28 +97,58 @@ class Daemon:
 
     def run(self, *, one_session: bool = False) -> None:
         """Serve until `stop`, or with `one_session` until that session's messages are acknowledged."""
+        for cause in set(self.models.why_not_cuda.values()):
+            log.info("Running on the CPU: %s.", cause)
         delivery = threading.Thread(target=self._deliver, name="courier", daemon=True)
         delivery.start()
         try:
-            if self._settings.start:
+            if self.settings.start:
                 self._start_session()
+            session = self.listener.session
             systemd.notify("READY=1")
-            while not self._stopping:
-                if one_session and not self._listener.session_id and not self._outbox.depth:
-                    break
+            while not self._stopping and not (
+                one_session and not self.listener.session and not self.outbox.depth
+            ):
                 self._step()
             systemd.notify("STOPPING=1")
-            self._listener.end("shutdown")
+            self.listener.end("shutdown", _FINISH_S)
         finally:
-            self._source.close()
             self._courier.stop()
             delivery.join(_FLUSH_S)
-        if one_session and self._listener.fault:
-            raise LowtideError(self._listener.fault)
+            self.outbox.settle()
+        if one_session and session and session.ended_by == "fault":
+            raise LowtideError(self.listener.fault or "The session ended in a fault. See the log above.")
+
+    def refusal(self, command: Command) -> Reply | None:
+        """The answer to a command that comes too fast."""
+        session = self.listener.session
+        urgent = not isinstance(command, Start) and session is not None and command.session == session.id
+        if self.inbox.admits(urgent=urgent):
+            return None
+        detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
+        return Reply(id=command.id, ok=False, error="busy", detail=detail)
+
+    def status(self) -> Status:
+        session = self.listener.session
+        return Status(
+            device=self._device,
+            state=self.listener.state,
+            session=session.id if session else None,
+            version=__version__,
+            model=model_info(self.models.manifest),
+            missing_safeguards=self.models.manifest.missing_safeguards,
+            accelerator=self.models.accelerators,
+            why_not_cuda=self.models.why_not_cuda,
+            outbox_depth=self.outbox.depth,
+            backlog_s=round(self.listener.backlog_s, 1),
+            overflows=self._overflows,
+            fault=self.listener.fault,
+            warnings=self._warnings,
+        )
 
     def _start_session(self) -> None:
         try:
-            self._listener.start(Consent(source="operator"))
+            self.listener.start(Consent(source="operator"))
         except Refused as refusal:
             raise LowtideError(str(refusal)) from refusal
 
@@ -96,30 +156,42 @@ class Daemon:
         if self._failure:
             raise self._failure
         self._announce()
-        self._listener.step()
-        with contextlib.suppress(queue.Empty):
-            request = self._inbox.get(self._listener.state != "listening", _IDLE_WAIT_S)
-            self._outbox.put(
-                [request if isinstance(request, Reply) else self._control.handle(request, "mqtt")]
-            )
+        self.listener.step()
+        if self._watchdog.due():  # only ever after a step, so a stuck pipeline starves it
+            systemd.notify("WATCHDOG=1")
+        if self.listener.state == "fault" and self._recheck.due():
+            self.listener.check()
+        if self.listener.backlog_s < _IDLE_WAIT_S or self._obey.due():  # sound that waits comes first
+            refusals, job = self.inbox.take(0 if self.listener.state == "listening" else _IDLE_WAIT_S)
+            if refusals:
+                self.outbox.put(refusals)
+            if job:
+                job()
+
+    def _receive(self, payload: bytes) -> None:
+        command = parse(payload)
+        if isinstance(command, Reply):
+            self.inbox.refuse(command)
+        elif refusal := self.refusal(command):
+            self.inbox.refuse(refusal)
+        else:
+            self.inbox.put(lambda: self.outbox.put([self.control.handle(command, "mqtt")]))
 
     def _announce(self) -> None:
-        state = (self._listener.state, self._listener.session_id, self._listener.fault)
-        if state != self._announced:
+        listener = self.listener
+        behind = listener.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
+        self._warnings = tuple(filter(None, [_TOO_SLOW if behind else None, self._courier.complaint]))
+        session = listener.session.id if listener.session else None
+        state = (listener.state, session, listener.fault, self._warnings, self._overflows)
+        if heartbeat := self._heartbeat.due():
+            self._receipts.settle()
+        if heartbeat or state != self._announced:
             self._announced = state
-            self._courier.announce(self._status())
-            systemd.notify(f"STATUS={self._listener.fault or self._listener.state}")
+            self._courier.announce(self.status())
+            systemd.notify(f"STATUS={listener.fault or listener.state}")
 
-    def _status(self) -> Status:
-        return Status(
-            device=self._device,
-            state=self._listener.state,
-            session=self._listener.session_id,
-            version=__version__,
-            model=model_info(self._models.manifest),
-            accelerator=self._models.accelerators,
-            fault=self._listener.fault,
-        )
+    def _count_overflow(self, news: object) -> None:
+        self._overflows += isinstance(news, Block) and news.lost > 0
 
     def _deliver(self) -> None:
         try:

@@ -1,13 +1,14 @@
-"""The device's states. It alone opens the source, and only inside a consented, unpaused session."""
+"""The device's states. It alone opens a source, and only inside a consented, unpaused session."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from lowtide.audio.source import Block, Source, SourceError
 from lowtide.delivery.outbox import Outbox
-from lowtide.messages import Consent, EndedBy, ErrorCode, State
+from lowtide.messages import Alert, Consent, EndedBy, ErrorCode, Risk, State
 from lowtide.pipeline import Event, Pipeline
 from lowtide.runtime.models import Models
 from lowtide.session import Session, model_info
@@ -18,6 +19,10 @@ SILENCE_S = 120
 LIMIT_S = 3600
 PAUSE_S = 600
 _READ_S = 0.05
+_CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
+
+# Told of each block, turn and message of a session, on the listener's thread.
+Observer = Callable[[Block | Event | Risk | Alert], None]
 
 
 class Refused(Exception):
@@ -29,34 +34,52 @@ class Refused(Exception):
 @dataclass
 class _Open:
     session: Session
+    source: Source
     pipeline: Pipeline
     silence_s: float
     paused_at: float | None = None
 
 
 class Listener:
-    def __init__(
-        self,
-        device: str,
-        models: Models,
-        source: Source,
-        outbox: Outbox,
-        on_event: Callable[[Event], None] = lambda event: None,
-    ) -> None:
+    def __init__(self, device: str, models: Models, source: Source, outbox: Outbox) -> None:
         self._device, self._models, self._source, self._outbox = device, models, source, outbox
-        self._on_event = on_event
         self._open: _Open | None = None
+        self.observers: list[Observer] = []
         self.fault: str | None = None
 
     @property
-    def session_id(self) -> str | None:
-        return self._open.session.id if self._open else None
+    def session(self) -> Session | None:
+        return current.session if (current := self._open) else None
 
     @property
     def state(self) -> State:
-        if self._open:
-            return "listening" if self._open.paused_at is None else "paused"
+        if current := self._open:
+            return "listening" if current.paused_at is None else "paused"
         return "fault" if self.fault else "idle"
+
+    @property
+    def backlog_s(self) -> float:
+        return current.source.backlog_s if (current := self._open) else 0
+
+    @property
+    def speaking(self) -> bool:
+        return bool((current := self._open) and current.pipeline.speaking)
+
+    @property
+    def quiet_s(self) -> float:
+        """How much sound has been heard since the last counted utterance."""
+        if not (current := self._open):
+            return 0
+        return current.pipeline.audio_s - (current.session.assessment.audio_end_s or 0)
+
+    def check(self) -> None:
+        """Between sessions, find out whether the source and the disk are fit for the next."""
+        try:
+            self._source.check()
+        except SourceError as error:
+            self._set_fault(str(error))
+        else:
+            self._set_fault(self._outbox.refusal())
 
     def start(
         self,
@@ -65,14 +88,20 @@ class Listener:
         silence_s: float | None = None,
         *,
         replace: bool = False,
+        source: Source | None = None,
     ) -> str:
+        """`source` stands in for the device's own, in this session."""
         if self._open and not replace:
             raise Refused("busy", 'A session is open. Stop it, or send "replace": true.')
         self.end("replaced")
-        self._open_source(resume=False)
+        if refusal := self._outbox.refusal():
+            raise self._fail(refusal)
+        source = source or self._source
+        self._open_source(source, resume=False)
         session = Session(self._device, model_info(self._models.manifest), consent, subject)
-        self._open = _Open(session, Pipeline(self._models), silence_s or SILENCE_S)
-        self._outbox.put([session.begin()], session.provisional_final())
+        self._open = _Open(session, source, Pipeline(self._models), silence_s or SILENCE_S)
+        if not self._send(self._open, [session.begin()]):
+            raise Refused("fault", _CANNOT_STORE)
         log.info("Session %s began.", session.id)
         return session.id
 
@@ -89,25 +118,26 @@ class Listener:
     def resume(self, session_id: str) -> None:
         current = self._find(session_id)
         if current.paused_at is not None:
-            self._open_source(resume=True)
+            self._open_source(current.source, resume=True)
             current.paused_at = None
 
     def withdraw(self, session_id: str, source: str) -> None:
-        if session_id == self.session_id:
-            self._source.close()
-            self._open = None
+        if self._open and self._open.session.id == session_id:
+            self._abandon(self._open, "withdrawn")
         model = model_info(self._models.manifest)
-        self._outbox.withdraw(
-            Session(self._device, model, Consent(source=source), id=session_id).withdrawal()
-        )
+        withdrawal = Session(self._device, model, Consent(source=source), id=session_id).withdrawal()
+        saved = self._outbox.withdraw(withdrawal)
+        self._tell(withdrawal)
+        if not saved:
+            raise Refused("fault", _CANNOT_STORE)
 
-    def end(self, ended_by: EndedBy) -> None:
-        """End the open session, if there is one, with all that was heard."""
+    def end(self, ended_by: EndedBy, within_s: float = math.inf) -> None:
+        """End the open session, if there is one, with all that can be heard of it in that time."""
+        if (current := self._open) and current.paused_at is None:
+            self._close_source(current, within_s)
         if current := self._open:
-            if current.paused_at is None:
-                self._close_source(current)
+            self._send(current, [current.session.end(ended_by, current.pipeline.assessment)])
             self._open = None
-            self._outbox.put([current.session.end(ended_by, current.pipeline.assessment)])
             log.info("Session %s ended: %s.", current.session.id, ended_by)
 
     def step(self) -> None:
@@ -119,55 +149,84 @@ class Listener:
                 self.end("silence")
             return
         try:
-            block = self._source.read(_READ_S)
+            block = current.source.read(_READ_S)
         except SourceError as error:
-            self._fail(error)
+            self._fail(str(error))
             return
         if block is not None:
             self._hear(current, block)
-            if ended_by := "end_of_input" if block.last else _overdue(current):
+            if ended_by := "end_of_input" if block.last else self._overdue(current):
                 self.end(ended_by)
-            elif not self._source.backlog_s:
+            elif not current.source.backlog_s:
                 current.pipeline.anticipate()
+
+    def _overdue(self, current: _Open) -> EndedBy | None:
+        if current.pipeline.audio_s >= LIMIT_S:
+            return "limit"
+        return "silence" if self.quiet_s >= current.silence_s and not self.speaking else None
 
     def _find(self, session_id: str) -> _Open:
         if self._open is None or self._open.session.id != session_id:
             raise Refused("unknown_session", "That session is not open on this device.")
         return self._open
 
-    def _open_source(self, *, resume: bool) -> None:
+    def _open_source(self, source: Source, *, resume: bool) -> None:
         try:
-            self._source.open(resume=resume)
+            source.open(resume=resume)
         except SourceError as error:
-            self._fail(error)
-            raise Refused("fault", str(error)) from error
-        self.fault = None
+            raise self._fail(str(error)) from error
+        if source is self._source:
+            self._set_fault(None)
 
-    def _close_source(self, current: _Open) -> None:
-        self._source.close()
-        while (block := self._source.read(0)) is not None:
-            self._hear(current, block)
-        self._report(current, current.pipeline.flush())
+    def _close_source(self, current: _Open, within_s: float = math.inf) -> None:
+        deadline, unheard = time.monotonic() + within_s, 0
+        current.source.close()
+        while (block := current.source.read(0)) is not None:
+            if time.monotonic() < deadline:
+                self._hear(current, block)
+            else:
+                unheard += len(block.samples)
+        self._report(current, current.pipeline.flush(unheard))
 
     def _hear(self, current: _Open, block: Block) -> None:
+        self._tell(block)
         if block.lost:
             self._report(current, current.pipeline.flush(block.lost))
         self._report(current, current.pipeline.hear(block.samples))
 
     def _report(self, current: _Open, events: list[Event]) -> None:
+        self._tell(*events)
         if messages := current.session.report(events):
-            self._outbox.put(messages, current.session.provisional_final())
-        for event in events:
-            self._on_event(event)
+            self._send(current, messages)
 
-    def _fail(self, error: SourceError) -> None:
-        self.fault = str(error)
+    def _send(self, current: _Open, messages: list[Risk | Alert]) -> bool:
+        if current is not self._open:  # the disk failed earlier in this step
+            messages = [message for message in messages if isinstance(message, Alert)]
+        saved = self._outbox.put(messages, current.session.provisional_final() if self._open else None)
+        if self._open and not saved:
+            self._abandon(current, "fault")
+            self._set_fault(_CANNOT_STORE)
+        self._tell(*(message for message in messages if saved or isinstance(message, Alert)))
+        return saved
+
+    def _abandon(self, current: _Open, ended_by: EndedBy) -> None:
+        """End a session without another word of it, and forget the sound that was still waiting."""
+        current.source.close()
+        while current.source.read(0) is not None:
+            pass
+        current.session.ended_by, self._open = ended_by, None
+
+    def _fail(self, cause: str) -> Refused:
+        self._set_fault(cause)
         self.end("fault")
+        return Refused("fault", cause)
 
+    def _set_fault(self, cause: str | None) -> None:
+        if cause != self.fault:
+            log.log(logging.WARNING if cause else logging.INFO, "%s", cause or "The fault has cleared.")
+        self.fault = cause
 
-def _overdue(current: _Open) -> EndedBy | None:
-    pipeline = current.pipeline
-    if pipeline.audio_s >= LIMIT_S:
-        return "limit"
-    quiet_s = pipeline.audio_s - (current.session.assessment.audio_end_s or 0)
-    return "silence" if quiet_s >= current.silence_s and not pipeline.speaking else None
+    def _tell(self, *news: Block | Event | Risk | Alert) -> None:
+        for item in news:
+            for observer in list(self.observers):
+                observer(item)

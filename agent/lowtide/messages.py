@@ -117,9 +117,14 @@ class Status(_Published):
     session: Label | None = None
     version: str
     model: ModelInfo
+    missing_safeguards: tuple[str, ...] = ()
     accelerator: dict[str, str]
+    why_not_cuda: dict[str, str] = {}
     outbox_depth: Count = 0
+    backlog_s: Seconds = 0
+    overflows: Count = 0
     fault: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class Reply(_Published):

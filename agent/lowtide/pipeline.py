@@ -69,7 +69,7 @@ class Pipeline:
             self._understand(utterance)
 
     def flush(self, lost: int = 0) -> list[Event]:
-        """End the open utterance: at the end of the audio, at a pause, or where `lost` samples are missing."""
+        """End the open utterance: at the end, at a pause, or where `lost` samples are missing."""
         self._scorer.audio_lost |= lost > 0
         events = self._hear(self._activity.flush(gap=lost))
         if utterance := self._segmenter.flush():

@@ -25,6 +25,7 @@ class Session:
     ) -> None:
         self.id = id or new_id()
         self.assessment = Assessment()
+        self.ended_by: EndedBy | None = None
         self._device, self._model, self._consent, self._subject = device, model, consent, subject
         self._seq = 0
         self._alerts = 0
@@ -51,7 +52,7 @@ class Session:
         return messages
 
     def end(self, ended_by: EndedBy, assessment: Assessment) -> Risk:
-        self.assessment = assessment
+        self.assessment, self.ended_by = assessment, ended_by
         return self._next(ended_by)
 
     def provisional_final(self) -> Risk:

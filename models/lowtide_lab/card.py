@@ -6,24 +6,24 @@ from lowtide_lab.history import History
 _OPEN_DATA = """\
 | Data | Teaches | Licence |
 |---|---|---|
-| `dep_wor_data` of the R package topics (Ackermann, Gu, Kjell): people's own words on low mood and worry, with \
-their PHQ-9 | The score | GPL-3 |
+| `dep_wor_data` of the R package topics (Ackermann, Gu, Kjell): people's own words on low mood and worry, \
+with their PHQ-9 | The score | GPL-3 |
 | Switchboard Dialog Act Corpus (Jurafsky, Shriberg, Biasca 1997), half of 200 calls | What is small talk \
 | CC BY-NC-SA 3.0 |
 | EmpatheticDialogues (Rashkin et al. 2019) | That everyday emotion is no self-harm | CC BY-NC |
 | Model-written, model-labelled sentences in `lowtide_lab/examples/train` | Whom a sentence is about, its \
 severity, and self-harm | Apache-2.0 |
-| RAVDESS (Livingstone and Russo 2018), actors 1 to 20 | Acted sadness; that a sad speaker is the same person \
-| CC BY-NC-SA 4.0 |
+| RAVDESS (Livingstone and Russo 2018), actors 1 to 20 | Acted sadness; that a sad speaker is the same \
+person | CC BY-NC-SA 4.0 |
 | LibriSpeech (Panayotov et al. 2015), 100 readers | Telling speakers apart | CC BY 4.0 |
 
-No open English corpus pairs voices with depression scores. The pairs here are made up, so the voice can move \
-a sentence's logit by {voice_cap} at most. The respondents typed their answers, and more than half of them had \
-PHQ-9 ≥ 10: the score is no probability for the people at your device."""
+No open English corpus pairs voices with depression scores. The pairs here are made up, so the voice can \
+move a sentence's logit by {voice_cap} at most. The respondents typed their answers, and more than half of \
+them had PHQ-9 ≥ 10: the score is no probability for the people at your device."""
 
 _OWN_DATA = """\
-{corpus}, under its own terms. The speaker check{encoder} from Lowtide's default bundle, whose card lists the \
-data behind it; some of that is for non-commercial use only."""
+{corpus}, under its own terms. The speaker check{encoder} from Lowtide's default bundle, whose card lists \
+the data behind it; some of that is for non-commercial use only."""
 
 
 def model_card(manifest: Manifest, history: History, measured: str | None = None) -> str:
@@ -42,8 +42,8 @@ def model_card(manifest: Manifest, history: History, measured: str | None = None
     return f"""\
 # Model card: {manifest.id}
 
-Estimates whether a speaker would reach {scale.cutoff:g} on the {scale.name}. It is a screening aid for research \
-and evaluation only: no diagnosis, and no medical device.
+Estimates whether a speaker would reach {scale.cutoff:g} on the {scale.name}. It is a screening aid for \
+research and evaluation only: no diagnosis, and no medical device.
 
 | | |
 |---|---|

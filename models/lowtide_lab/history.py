@@ -32,7 +32,7 @@ class History(BaseModel):
             return cls.model_validate_json((bundle / HISTORY).read_bytes())
         except (OSError, ValidationError) as error:
             raise LowtideError(
-                f"{bundle / HISTORY} is missing or damaged, so nobody can tell whom the model was trained on. "
+                f"{bundle / HISTORY} is missing or damaged, so the model's own people are unknown. "
                 "Use the whole folder that `lowtide train` made."
             ) from error
 

@@ -1,7 +1,8 @@
 """A PortAudio input, opened at its own rate and channels."""
 
-import contextlib
+import atexit
 import queue
+import threading
 import time
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import Converter
-from lowtide.audio.source import Block, SourceError
+from lowtide.audio.source import BACKLOG_S, Block, SourceError
 from lowtide.errors import LowtideError
 
 _BLOCK_S = 0.016
-_BACKLOG_S = 30
+_CLOSE_S, _STUCK_S = 0.5, 30
 _STALL_S = 3
 _MAX_CHANNELS = 8  # sound servers claim 32 or more, and then mix to whatever is asked for
 
@@ -24,7 +25,12 @@ def portaudio() -> Any:
         import sounddevice
     except OSError as error:
         raise LowtideError("PortAudio is missing. Install it: sudo apt install libportaudio2") from error
+    atexit.unregister(sounddevice._exit_handler)  # it hangs on a device that was unplugged
     return sounddevice
+
+
+def input_names() -> list[str]:
+    return [device["name"] for device in portaudio().query_devices() if device["max_input_channels"]]
 
 
 class Microphone:
@@ -32,11 +38,13 @@ class Microphone:
         self._name = name
         self._sd = portaudio()
         self._stream: Any = None
-        self._queue: queue.Queue[tuple[Floats, int]] = queue.Queue(round(_BACKLOG_S / _BLOCK_S))
+        self._queue: queue.SimpleQueue[tuple[Floats, int]] = queue.SimpleQueue()
+        self._shut = False
         self._converter = Converter(RATE, 1)
         self._rate = RATE
         self._dropped = 0
         self._heard_at = 0.0
+        self._closing: threading.Thread | None = None
 
     @property
     def backlog_s(self) -> float:
@@ -50,7 +58,7 @@ class Microphone:
         self._rate = int(device["default_samplerate"])
         channels = device["max_input_channels"] if device["max_input_channels"] <= _MAX_CHANNELS else 2
         self._converter = Converter(self._rate, channels)
-        self._queue = queue.Queue(self._queue.maxsize)
+        self._queue = queue.SimpleQueue()
         self._dropped, self._heard_at = 0, time.monotonic()
         try:
             self._stream = self._sd.InputStream(
@@ -80,18 +88,22 @@ class Microphone:
     def close(self) -> None:
         stream, self._stream = self._stream, None
         if stream is not None:
-            with contextlib.suppress(self._sd.PortAudioError):
-                stream.close()
+            self._closing = threading.Thread(target=stream.close, name="closing", daemon=True)
+            self._closing.start()
+            self._closing.join(_CLOSE_S)
 
     def _find(self) -> dict[str, Any]:
+        if self._closing and self._closing.is_alive():
+            if time.monotonic() - self._heard_at > _STUCK_S:
+                raise LowtideError("PortAudio is stuck on a microphone that has gone. Start Lowtide again.")
+            raise SourceError("The microphone does not respond. Plug it in again.")
         # PortAudio lists its devices once, so one plugged in since then needs a fresh start.
         self._sd._terminate()
         self._sd._initialize()
         try:
             return dict(self._sd.query_devices(self._name, "input"))
         except (ValueError, self._sd.PortAudioError) as error:
-            names = [device["name"] for device in self._sd.query_devices() if device["max_input_channels"]]
-            if not names:
+            if not (names := input_names()):
                 raise SourceError("No microphone found. Plug one in, or give --input FILE.") from error
             raise SourceError(
                 f"No single microphone matches {self._name or 'the default'!r}. "
@@ -104,8 +116,10 @@ class Microphone:
         if status.input_overflow:
             self._dropped += max(count, int((now - self._heard_at) * self._rate) - count)
         self._heard_at = now
-        try:
-            self._queue.put_nowait((np.array(frames), self._dropped))
-            self._dropped = 0
-        except queue.Full:
+        # Once full, it stays shut until half empty: one long gap harms less than a thousand short ones.
+        self._shut = self.backlog_s >= (BACKLOG_S / 2 if self._shut else BACKLOG_S)
+        if self._shut:
             self._dropped += count
+        elif self._stream is not None:
+            self._queue.put((np.array(frames), self._dropped))
+            self._dropped = 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.files import read_audio
-from lowtide.audio.source import Block, SourceError
+from lowtide.audio.source import BACKLOG_S, Block, SourceError
 from lowtide.errors import LowtideError
 
 _TICK_S = 0.016
@@ -43,15 +43,22 @@ class Playback:
             return None
         if time.monotonic() - self._began - self._played / RATE < _TICK_S:
             time.sleep(min(timeout, _TICK_S))
-        due = min(int((time.monotonic() - self._began) * RATE) - self._played, RATE)
+        lost = 0
+        if self.backlog_s > BACKLOG_S:  # as a microphone would
+            lost = sum(len(self._take(RATE)) for _ in range(int(self.backlog_s) - BACKLOG_S // 2))
+        due = min(int((time.monotonic() - self._began) * RATE) - self._played, RATE // 4)
+        samples = self._take(due)
+        return Block(samples, lost, last=len(samples) < due)
+
+    def close(self) -> None:
+        self._began = None
+
+    def _take(self, due: int) -> Floats:
         while len(self._decoded) < due and (block := _next_block(self._blocks)) is not None:
             self._decoded = np.concatenate([self._decoded, block])
         samples, self._decoded = self._decoded[:due], self._decoded[due:]
         self._played += len(samples)
-        return Block(samples, last=len(samples) < due)
-
-    def close(self) -> None:
-        self._began = None
+        return samples
 
 
 def _next_block(blocks: Iterator[Floats]) -> Floats | None:

@@ -6,6 +6,8 @@ from typing import Protocol
 from lowtide.audio import Floats
 from lowtide.errors import LowtideError
 
+BACKLOG_S = 30  # the most sound that may wait to be heard
+
 
 class SourceError(LowtideError):
     """The source cannot be opened, or has stopped."""

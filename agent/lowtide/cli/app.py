@@ -1,7 +1,6 @@
 """The commands and their arguments."""
 
-import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lowtide import __version__
-from lowtide.cli.flags import DEVICE, MODEL, Json, with_settings
+from lowtide.cli.flags import BROKER, DEVICE, MODEL, Json, with_settings
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 
@@ -39,12 +38,9 @@ def demo(settings: Settings, json: Json = False) -> None:
 @with_settings(*DEVICE)
 def run(settings: Settings) -> None:
     """Listen when told to, and publish the risk over MQTT."""
-    from lowtide.daemon import Daemon, is_microphone
-    from lowtide.delivery.broker import Broker
+    from lowtide.cli.run import run_daemon
 
-    daemon = Daemon(settings, Broker.from_settings(settings))
-    stop_on_signals(daemon.stop)
-    daemon.run(one_session=settings.start and not is_microphone(settings.input))
+    run_daemon(settings)
 
 
 @app.command()
@@ -68,6 +64,30 @@ def prepare(settings: Settings) -> None:
     from lowtide.runtime.models import Models
 
     print(f"{Models.load(settings).manifest.id} is ready in {settings.cache_dir}.")
+
+
+@app.command()
+@with_settings(*DEVICE)
+def doctor(settings: Settings) -> None:
+    """Check the microphone, the models, the broker, the clock and the disk, and say how to mend each."""
+    from lowtide.cli.doctor import examine
+
+    raise typer.Exit(0 if examine(settings) else 1)
+
+
+@app.command()
+@with_settings(*MODEL, *BROKER)
+def bench(
+    settings: Settings,
+    clips: Annotated[Path | None, typer.Argument(help="A folder of audio with its transcripts.")] = None,
+    json: Json = False,
+    only: Annotated[list[str] | None, typer.Option(help="latency, speed, accuracy or footprint.")] = None,
+    minutes: Annotated[float, typer.Option(min=0.1, max=60, help="How much talk to time.")] = 10,
+) -> None:
+    """Measure Lowtide and the usual assembly of its parts, side by side."""
+    from lowtide.bench.run import run_bench
+
+    run_bench(settings, clips, only or [], minutes, as_json=json)
 
 
 @app.command()
@@ -115,11 +135,6 @@ def calibrate(
         from lowtide_lab.calibrate import calibrate
 
     calibrate(settings, data, out, population)
-
-
-def stop_on_signals(stop: Callable[[], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop())
 
 
 @contextmanager

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from paho.mqtt.client import MQTTMessage
 
-from lowtide.cli.app import stop_on_signals
+from lowtide.cli.run import supervised
 from lowtide.cli.view import LiveView
 from lowtide.config import Settings
-from lowtide.daemon import Daemon
 from lowtide.delivery.embedded import embedded_broker
 from lowtide.delivery.link import Link
 from lowtide.messages import Alert, Risk, topic
@@ -24,9 +23,9 @@ def run_demo(settings: Settings, as_json: bool) -> None:
     source = settings.input if "input" in settings.model_fields_set else None
     view, ended = LiveView(), threading.Event()
 
-    def heard(event: Event) -> None:
-        if not as_json:
-            view.show_words(event.turn)
+    def heard(news: object) -> None:
+        if isinstance(news, Event) and not as_json:
+            view.show_words(news.turn)
 
     def received(packet: MQTTMessage) -> None:
         kinds: dict[str, type[Risk | Alert]] = {"risk": Risk, "alert": Alert}
@@ -41,12 +40,14 @@ def run_demo(settings: Settings, as_json: bool) -> None:
 
     with embedded_broker() as broker, tempfile.TemporaryDirectory() as state:
         own = {"device_id": _DEVICE, "input": source or str(SAMPLE), "state_dir": Path(state), "start": True}
-        daemon = Daemon(settings.model_copy(update=own), broker, heard)
-        with closing(Link(broker, "demo-subscriber")) as subscriber:
+        with (
+            supervised(settings.model_copy(update=own), broker) as daemon,
+            closing(Link(broker, "demo-subscriber")) as subscriber,
+        ):
+            daemon.listener.observers.append(heard)
             subscriber.connect()
             subscriber.subscribe(topic(_DEVICE, "+"), received)
             if not as_json:
                 view.introduce(source or "a sample conversation", str(broker), topic(_DEVICE, "+"))
-            stop_on_signals(daemon.stop)
             daemon.run(one_session=True)
             ended.wait(timeout=2)

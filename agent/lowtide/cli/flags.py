@@ -18,7 +18,17 @@ BROKER = (
     *("broker", "mqtt_version", "allow_plaintext"),
     *("username", "password_file", "ca_file", "cert_file", "key_file"),
 )
-DEVICE = (*MODEL, *BROKER, "device_id", "input", "state_dir", "start")
+DEVICE = (
+    *MODEL,
+    *BROKER,
+    "device_id",
+    "input",
+    "state_dir",
+    "start",
+    "outbox_limit",
+    "metrics_port",
+    "metrics_host",
+)
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 

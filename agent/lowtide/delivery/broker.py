@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.textfiles import read_text
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+_WRONG_NAME, _OUT_OF_DATE = (62, 64), (9, 10)  # OpenSSL's X509_V_ERR codes
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,38 @@ class Broker:
                 f"mqtt:// would send health data to {url.hostname} unencrypted. "
                 "Use mqtts://, or set allow_plaintext."
             )
+        if url.scheme == "mqtt" and (settings.ca_file or settings.cert_file):
+            raise LowtideError("mqtt:// would not use the certificates that you gave. Write mqtts://.")
         tls = _tls(settings) if url.scheme == "mqtts" else None
         username = settings.username or url.username
         return cls(url.hostname, port, settings.mqtt_version == "5", tls, username, _password(settings))
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
+
+    def explain_failure(self, error: OSError) -> str:
+        if not isinstance(error, ssl.SSLCertVerificationError):
+            if self.tls and isinstance(error, ssl.SSLError | ConnectionResetError):
+                return self.explain_hang_up()
+            return f"Cannot reach the broker at {self}: {error}. Check that it runs, and --broker."
+        if error.verify_code in _WRONG_NAME:
+            return f"The broker's certificate is not for the host name {self.host}. Use its name in --broker."
+        if error.verify_code in _OUT_OF_DATE:
+            return "The broker's certificate has expired or is not yet valid. Check the clock, or renew it."
+        return f"The broker's certificate has no trusted CA ({error.verify_message}). Give it as --ca-file."
+
+    def explain_hang_up(self) -> str:
+        if self.tls:
+            return (
+                f"The broker at {self} broke off TLS. It may want a client certificate from its own CA: "
+                "check --cert-file and --key-file, and that this is its TLS port."
+            )
+        return f"The broker at {self} hung up at once. If that port expects TLS, write mqtts://."
+
+    def explain_refusal(self, reason: ReasonCode) -> str:
+        if str(reason) in ("Not authorized", "Bad user name or password"):
+            return f"The broker at {self} refused the password or user. Check --password-file and --username."
+        return f"The broker at {self} refused the connection: {reason}. See its log."
 
     def client(self, client_id: str, *, durable: bool = False) -> Client:
         """A paho client that is not yet connected. Under MQTT 5, `connect` decides durability."""

@@ -1,19 +1,26 @@
 """Carries the outbox and the status to the broker, and commands back, for as long as it takes."""
 
 import logging
+import random
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
 from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Link, LinkError
-from lowtide.delivery.outbox import Outbox
+from lowtide.delivery.link import Dropped, Link, LinkError, OldBroker
+from lowtide.delivery.outbox import Letter, Outbox
 from lowtide.messages import Status, now, topic
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 2
+_FIRST_RETRY_S, _RETRY_S, _LONGEST_RETRY_S = 0.2, 2, 15
+_RETRY_ALL_S = 30
+_SETTLED_S = 60  # a connection that lasted this long was not evicted by a twin
+_STRIKES = 3
 
 
 class Courier:
@@ -24,7 +31,12 @@ class Courier:
         self._device = status.device
         self._status = status  # only the latest matters, so it is not queued
         self._stopping = threading.Event()
-        self._complaint = ""
+        self._refused: set[int] = set()
+        self._fatal: Counter[int] = Counter()  # some brokers refuse a letter by hanging up
+        self._retry_all_at = 0.0
+        self._evictions = 0
+        self._logged: str | None = None
+        self.complaint: str | None = None  # what the broker objects to, while it is reachable
 
     def announce(self, status: Status) -> None:
         self._status = status
@@ -36,24 +48,47 @@ class Courier:
         self._outbox.changed.set()
 
     def run(self) -> None:
-        while True:
-            link = Link(self._broker, f"lowtide-{self._device}", self._outbox.changed.set)
-            try:
-                link.connect(will=(topic(self._device, "status"), self._offline().model_dump_json()))
+        while (pause_s := self._serve_one_connection()) is not None and not self._stopping.is_set():
+            self._stopping.wait(pause_s * random.uniform(0.7, 1))  # so that a fleet does not return as one
+
+    def _serve_one_connection(self) -> float | None:
+        """Return how long to wait before the next."""
+        link, began = (
+            Link(self._broker, f"lowtide-{self._device}", self._outbox.changed.set),
+            time.monotonic(),
+        )
+        try:
+            link.connect(will=(topic(self._device, "status"), self._offline().model_dump_json()))
+            if self._evictions < _STRIKES:
                 log.info("Connected to the broker at %s.", self._broker)
-                if not link.subscribe(topic(self._device, "command"), self._receive):
-                    self._complain("The broker refuses the subscription to commands. Check its ACL.")
-                self._deliver(link)
-                return
-            except LinkError as error:
-                self._complain(f"{error} Messages wait in the outbox.")
-            finally:
-                link.close()
-            if self._stopping.wait(_RETRY_S):
-                return
+                self.complaint = self._logged = None
+            if not link.subscribe(topic(self._device, "command"), self._receive):
+                self._complain("The broker refuses the subscription to commands. Check its ACL.")
+            self._deliver(link)
+            return None
+        except OldBroker:
+            log.warning("The broker lacks MQTT 5. Under 3.1.1 it cannot say when it refuses a message.")
+            self._broker = replace(self._broker, mqtt5=False)
+            return 0
+        except Dropped as error:
+            self._evictions = self._evictions + 1 if time.monotonic() - began < _SETTLED_S else 1
+            if self._evictions < _STRIKES:
+                self._log(f"{error} Messages wait in the outbox.")
+                return _FIRST_RETRY_S
+            self._complain(
+                f"The broker keeps dropping this device. Another may have the same id, {self._device}, "
+                "as a cloned image would: give each its own --device-id."
+            )
+            return float(min(_LONGEST_RETRY_S, _RETRY_S * 2 ** min(self._evictions - _STRIKES, 8)))
+        except LinkError as error:
+            self._evictions = 0
+            self._log(f"{error} Messages wait in the outbox.")
+            return _RETRY_S
+        finally:
+            link.close()
 
     def _deliver(self, link: Link) -> None:
-        announced = None
+        announced, depth, began = None, 0, time.monotonic()
         while not link.lost:
             self._outbox.changed.clear()
             stopping, status = self._stopping.is_set(), self._status
@@ -61,24 +96,51 @@ class Courier:
             if stopping:
                 self._publish_status(link, self._offline())
                 return
-            if status is not announced:
-                self._publish_status(link, announced := status)
+            if status is not announced or (depth and not self._outbox.depth):
+                announced, depth = status, self._outbox.depth
+                self._publish_status(link, status)
+            if self._evictions >= _STRIKES and time.monotonic() - began > _SETTLED_S:
+                self._evictions, self.complaint = 0, None
             self._outbox.changed.wait(_RETRY_S if self._outbox.depth else None)
-        raise LinkError(f"The broker at {self._broker} closed the connection.")
+        raise Dropped(f"The broker at {self._broker} closed the connection.")
 
     def _drain(self, link: Link) -> None:
-        position = 0
-        while letter := self._outbox.next_after(position):
-            position = letter.id
+        """Of the letters refused before, each topic's oldest tries for the rest, which keeps the order."""
+        if retry_all := time.monotonic() >= self._retry_all_at:
+            self._retry_all_at = time.monotonic() + _RETRY_ALL_S
+        barred, refused = set(), set()
+        for letter in self._outbox.waiting():
+            hopeless = self._fatal[letter.id] >= _STRIKES or (
+                letter.id in self._refused and letter.leaf in barred
+            )
+            if (hopeless and not retry_all) or not self._send(link, letter):
+                barred.add(letter.leaf)
+                refused.add(letter.id)
+        if self._refused and not refused:
+            self.complaint = None
+        self._refused = refused
+        self._outbox.settle()
+
+    def _send(self, link: Link, letter: Letter) -> bool:
+        try:
             reason = link.publish(topic(self._device, letter.leaf), letter.body)
-            if reason.is_failure:
-                self._complain(f"The broker refuses {letter.leaf} messages: {reason}. Check its ACL.")
-            else:
-                self._outbox.remove(letter)
+        except Dropped:
+            self._fatal[letter.id] += 1
+            self._evictions -= self._fatal[letter.id] > 1
+            raise
+        self._fatal.pop(letter.id, None)
+        if reason.is_failure:
+            self._complain(f"The broker refuses {letter.leaf} messages: {reason}. Check its ACL.")
+            return False
+        self._outbox.remove(letter)
+        return True
 
     def _publish_status(self, link: Link, status: Status) -> None:
         status = status.model_copy(update={"time": now(), "outbox_depth": self._outbox.depth})
-        link.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
+        if (
+            reason := link.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
+        ).is_failure:
+            self._log(f"The broker refuses status messages: {reason}. Check its ACL.")
 
     def _offline(self) -> Status:
         return self._status.model_copy(update={"state": "offline", "session": None})
@@ -88,6 +150,10 @@ class Courier:
             self._on_command(message.payload)
 
     def _complain(self, complaint: str) -> None:
-        if complaint != self._complaint:
-            log.warning("%s", complaint)
-        self._complaint = complaint
+        self.complaint = complaint
+        self._log(complaint)
+
+    def _log(self, line: str) -> None:
+        if line != self._logged:
+            log.warning("%s", line)
+        self._logged = line

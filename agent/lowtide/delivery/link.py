@@ -22,6 +22,14 @@ class LinkError(LowtideError):
     """The broker cannot be reached, or has stopped answering."""
 
 
+class Dropped(LinkError):
+    """The broker closed a connection that it had accepted."""
+
+
+class OldBroker(LinkError):
+    """The broker does not speak MQTT 5."""
+
+
 class Link:
     """Sends one packet at a time and waits for its answer, which keeps the order."""
 
@@ -47,12 +55,16 @@ class Link:
         try:
             self._client.connect(self._broker.host, self._broker.port, _KEEPALIVE_S, **options)
         except OSError as error:
-            raise LinkError(
-                f"Cannot reach the broker at {self._broker}: {error}. Check that it runs, and --broker."
-            ) from error
+            raise LinkError(self._broker.explain_failure(error)) from error
         self._client.loop_start()
-        if (reason := self._answer()).is_failure:
-            raise LinkError(f"The broker at {self._broker} refused the connection: {reason}.")
+        try:
+            reason = self._answer()
+        except Dropped:
+            raise LinkError(self._broker.explain_hang_up()) from None
+        if reason == "Unsupported protocol version" and self._broker.mqtt5:
+            raise OldBroker(f"The broker at {self._broker} lacks MQTT 5. Set mqtt_version to 3.1.1.")
+        if reason.is_failure:
+            raise LinkError(self._broker.explain_refusal(reason))
 
     def subscribe(self, topic: str, receive: Callable[[MQTTMessage], None]) -> bool:
         self._client.message_callback_add(topic, lambda _client, _data, message: receive(message))
@@ -79,7 +91,7 @@ class Link:
                 f"The broker at {self._broker} has stopped answering. Check the network."
             ) from None
         if answer is None:
-            raise LinkError(f"The broker at {self._broker} closed the connection.")
+            raise Dropped(f"The broker at {self._broker} closed the connection.")
         return answer
 
     def _disconnected(self, *_: object) -> None:

@@ -1,79 +1,164 @@
 """Messages on disk, in order, until the broker has them."""
 
+import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide.delivery.store import open_store
-from lowtide.messages import Message, Risk
+from lowtide.delivery.store import Reserve, Statement, Store
+from lowtide.messages import Message, Reply, Risk
 
 FORMAT = 1
 _SCHEMA = """
-    CREATE TABLE messages (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, leaf TEXT NOT NULL, session TEXT, body TEXT NOT NULL
+    CREATE TABLE letters (
+        id INTEGER PRIMARY KEY, leaf TEXT NOT NULL, session TEXT, body TEXT NOT NULL, vital INTEGER NOT NULL
     );
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
+_PAGES_WHEN_SMALL = 4
 
 
 @dataclass(frozen=True)
 class Letter:
     id: int
     leaf: str
+    session: str | None
     body: str
+    vital: bool  # never dropped: everything but updates and replies
 
 
 class Outbox:
-    """Shared by the thread that listens and the one that delivers."""
+    """Shared by the thread that listens and the one that delivers.
 
-    def __init__(self, folder: Path) -> None:
-        self._store = open_store(folder / "outbox.sqlite3", FORMAT, _SCHEMA)
+    The letters are also held in memory, so that delivery goes on while the disk refuses writes.
+    """
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder, self._limit = folder, limit
+        self._store, self._reserve = Store(folder / "outbox.sqlite3", FORMAT, _SCHEMA), Reserve(folder)
         self._lock = threading.Lock()
         self.changed = threading.Event()
-        with self._store:  # a provisional final that is still here belongs to a session that crashed
-            self._store.execute("INSERT INTO messages SELECT NULL, 'risk', session, body FROM provisional")
-            self._store.execute("DELETE FROM provisional")
+        self._letters = {
+            row[0]: Letter(*row) for row in self._store.read("SELECT * FROM letters ORDER BY id")
+        }
+        self._saved = set(self._letters)
+        self._ids = itertools.count(max(self._letters, default=0) + 1)
+        self._provisional: Risk | None = None
+        self._untidy = False
+        for (body,) in self._store.read("SELECT body FROM provisional"):  # of a session that crashed
+            self._add([Risk.model_validate_json(body)])
+        self._save()
 
     @property
     def depth(self) -> int:
+        return len(self._letters)
+
+    def refusal(self) -> str | None:
+        """Why another session could not be stored."""
         with self._lock:
-            return int(self._store.execute("SELECT count(*) FROM messages").fetchone()[0])
+            if sum(letter.vital for letter in self._letters.values()) >= self._limit:
+                return f"The outbox is full of {self._limit} finals and alerts. Reconnect the broker."
+            if not (self._save() and self._reserve.hold()):
+                return f"Cannot write to {self._folder}: the disk is full or failing. Free some space."
+        return None
 
-    def put(self, messages: Iterable[Message], provisional: Risk | None = None) -> None:
-        with self._lock, self._store:
-            for message in messages:
-                self._insert(message)
-            if provisional:
-                row = (provisional.session, provisional.model_dump_json())
-                self._store.execute("INSERT OR REPLACE INTO provisional VALUES (?, ?)", row)
-        self.changed.set()
+    def put(self, messages: Iterable[Message], provisional: Risk | None = None) -> bool:
+        """Store `messages`, and the final to send should this process die. Return whether the disk took them.
 
-    def withdraw(self, withdrawal: Risk) -> None:
-        """Put `withdrawal` in place of its session's risk messages. Alerts stay."""
-        with self._lock, self._store:
-            self._store.execute(
-                "DELETE FROM messages WHERE leaf = 'risk' AND session = ?", (withdrawal.session,)
-            )
-            self._insert(withdrawal)
-        self.changed.set()
-
-    def next_after(self, letter_id: int) -> Letter | None:
+        If it did not, the session is over. Its provisional final, which is on disk, goes out in place
+        of any new risk message, so that no restart can contradict what was sent. Alerts go out regardless.
+        """
         with self._lock:
-            query = "SELECT id, leaf, body FROM messages WHERE id > ? ORDER BY id LIMIT 1"
-            row = self._store.execute(query, (letter_id,)).fetchone()
-        return Letter(*row) if row else None
+            messages, before = list(messages), self._provisional
+            risks = [letter for letter in self._add(messages) if letter.leaf == "risk"]
+            ended = any(isinstance(message, Risk) and message.final for message in messages)
+            self._provisional = None if ended else provisional or before
+            self._shed()
+            if not (saved := self._save()) and (risks or provisional):
+                self._drop(risks)
+                self._add([before] if before else [])
+                self._provisional = None
+        self.changed.set()
+        return saved
+
+    def withdraw(self, withdrawal: Risk) -> bool:
+        """Put `withdrawal` in place of all but its session's alerts and replies."""
+        with self._lock:
+            session = [letter for letter in self._letters.values() if letter.session == withdrawal.session]
+            self._drop(letter for letter in session if letter.leaf not in ("alert", "reply"))
+            self._add([withdrawal])
+            if self._provisional and self._provisional.session == withdrawal.session:
+                self._provisional = None
+        saved = self.settle()
+        self.changed.set()
+        return saved
+
+    def waiting(self) -> Iterator[Letter]:
+        """In order, passing over any that are withdrawn meanwhile."""
+        with self._lock:
+            letters = list(self._letters.values())
+        return (letter for letter in letters if letter.id in self._letters)
 
     def remove(self, letter: Letter) -> None:
-        with self._lock, self._store:
-            self._store.execute("DELETE FROM messages WHERE id = ?", (letter.id,))
+        """Until `settle` or the next `put`, a crash would have it sent again."""
+        with self._lock:
+            self._drop([letter])
+
+    def settle(self) -> bool:
+        """Leave no trace of what was removed."""
+        with self._lock:
+            saved = self._saved == self._letters.keys() or self._save()
+            # When rows move between pages, SQLite's secure delete misses the copies that stay behind.
+            if saved and self._untidy and self._store.read("PRAGMA page_count")[0][0] > _PAGES_WHEN_SMALL:
+                self._untidy = not self._store.write([("VACUUM", ())])
+            return saved
 
     def close(self) -> None:
         with self._lock:
             self._store.close()
 
-    def _insert(self, message: Message) -> None:
-        row = (message.type, message.session, message.model_dump_json())
-        self._store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?)", row)
-        if isinstance(message, Risk) and message.final:
-            self._store.execute("DELETE FROM provisional WHERE session = ?", (message.session,))
+    def _add(self, messages: Iterable[Message]) -> list[Letter]:
+        letters = []
+        for message in messages:
+            vital = message.final if isinstance(message, Risk) else not isinstance(message, Reply)
+            letters.append(
+                Letter(next(self._ids), message.type, message.session, message.model_dump_json(), vital)
+            )
+        self._letters |= {letter.id: letter for letter in letters}
+        return letters
+
+    def _drop(self, letters: Iterable[Letter]) -> None:
+        for letter in letters:
+            self._letters.pop(letter.id, None)
+            self._untidy = True
+
+    def _shed(self) -> None:
+        """Over the limit, superseded updates go first, and then replies, which a sender can ask for again."""
+        if (excess := len(self._letters) - self._limit) > 0:
+            letters = self._letters.values()
+            latest = {letter.session: letter for letter in letters if letter.leaf == "risk"}
+            updates = [u for u in letters if u.leaf == "risk" and not u.vital and u is not latest[u.session]]
+            replies = [letter for letter in letters if letter.leaf == "reply"]
+            self._drop((updates + replies[:-1])[:excess])
+
+    def _save(self) -> bool:
+        """Make the file hold what memory holds."""
+        statements: list[Statement] = [("DELETE FROM provisional", ())]
+        if final := self._provisional:
+            statements += [
+                ("INSERT INTO provisional VALUES (?, ?)", (final.session, final.model_dump_json()))
+            ]
+        statements += [
+            ("DELETE FROM letters WHERE id = ?", (id,)) for id in self._saved - self._letters.keys()
+        ]
+        for id in sorted(self._letters.keys() - self._saved):
+            statements += [
+                ("INSERT INTO letters VALUES (?, ?, ?, ?, ?)", tuple(vars(self._letters[id]).values()))
+            ]
+        if not self._store.write(statements):
+            self._reserve.release()
+            if not self._store.write(statements):
+                return False
+        self._saved = set(self._letters)
+        return True

@@ -4,13 +4,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide.delivery.store import open_store
+from lowtide.delivery.store import Statement, Store
 from lowtide.messages import Reply
 
 FORMAT = 1
 _KEPT_S = 24 * 3600
+_MOST = 100_000
+_MOST_UNSAVED = 1000
 _SCHEMA = """
-    CREATE TABLE receipts (id TEXT PRIMARY KEY, digest TEXT NOT NULL, reply TEXT NOT NULL, at REAL NOT NULL);
+    CREATE TABLE receipts (id TEXT UNIQUE, digest TEXT NOT NULL, reply TEXT NOT NULL, at REAL NOT NULL);
     CREATE INDEX receipts_by_age ON receipts (at)
 """
 
@@ -23,21 +25,35 @@ class Receipt:
 
 class Receipts:
     def __init__(self, folder: Path) -> None:
-        self._store = open_store(folder / "receipts.sqlite3", FORMAT, _SCHEMA)
+        self._store = Store(folder / "receipts.sqlite3", FORMAT, _SCHEMA)
+        self._unsaved: dict[str, Receipt] = {}  # while the disk is full
         # Age is running time, carried over from the last run: the wall clock may jump by years at boot.
-        (latest,) = self._store.execute("SELECT coalesce(max(at), 0) FROM receipts").fetchone()
+        ((latest,),) = self._store.read("SELECT coalesce(max(at), 0) FROM receipts")
         self._offset: float = latest - time.monotonic()
 
     def find(self, command_id: str) -> Receipt | None:
         query = "SELECT digest, reply FROM receipts WHERE id = ? AND at > ?"
-        row = self._store.execute(query, (command_id, self._now() - _KEPT_S)).fetchone()
-        return Receipt(row[0], Reply.model_validate_json(row[1])) if row else None
+        for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
+            return Receipt(digest, Reply.model_validate_json(reply))
+        return self._unsaved.get(command_id)
 
-    def keep(self, command_id: str, digest: str, reply: Reply) -> None:
-        with self._store:
-            self._store.execute("DELETE FROM receipts WHERE at <= ?", (self._now() - _KEPT_S,))
-            row = (command_id, digest, reply.model_dump_json(), self._now())
-            self._store.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", row)
+    def keep(self, command_id: str, receipt: Receipt) -> None:
+        self._unsaved[command_id] = receipt
+        if len(self._unsaved) > _MOST_UNSAVED:
+            del self._unsaved[next(iter(self._unsaved))]
+        self.settle()
+
+    def settle(self) -> None:
+        """Forget what is old, and save what is not yet saved."""
+        statements: list[Statement] = [
+            ("DELETE FROM receipts WHERE at <= ?", (self._now() - _KEPT_S,)),
+            ("DELETE FROM receipts WHERE rowid <= (SELECT max(rowid) FROM receipts) - ?", (_MOST,)),
+        ]
+        for command_id, receipt in self._unsaved.items():
+            row = (command_id, receipt.digest, receipt.reply.model_dump_json(), self._now())
+            statements.append(("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", row))
+        if self._store.write(statements):
+            self._unsaved.clear()
 
     def close(self) -> None:
         self._store.close()

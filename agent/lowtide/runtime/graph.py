@@ -13,8 +13,6 @@ _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 class Graph:
     def __init__(self, path: Path, threads: int = 1, device: str = "cpu") -> None:
-        if device == "cuda":
-            onnxruntime.preload_dlls()  # from NVIDIA's wheels, which are on no library path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3

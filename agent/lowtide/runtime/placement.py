@@ -35,6 +35,8 @@ class Placement:
         if self._settings.device != "cpu":
             if not (cause := lacks()):
                 try:
+                    if not onnx_lacks():  # NVIDIA's wheels are on no library path; this serves Whisper too
+                        onnxruntime.preload_dlls()
                     return warm_up("cuda")
                 except Exception as error:  # CUDA's faults have no common type
                     cause = _first_line(error)

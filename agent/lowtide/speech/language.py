@@ -1,4 +1,4 @@
-"""Whether the person speaks the model's language. An English-only Whisper writes English whatever it hears."""
+"""Whether the person speaks the model's language. base.en writes English whatever it hears."""
 
 from pathlib import Path
 

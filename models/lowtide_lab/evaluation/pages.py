@@ -6,9 +6,9 @@ from html import escape
 from lowtide_lab.evaluation.results import Table
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1d2b31; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1d2b31; max-width: 70rem; margin: 2rem auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: .35rem 1.5rem .35rem 0; border-bottom: 1px solid #d9e0e3 }
+th, td { text-align: left; vertical-align: top; padding: .4rem .8rem; border-bottom: 1px solid #d9e0e3 }
 svg { width: 100%; height: auto }
 """
 

@@ -47,7 +47,9 @@ class Results(BaseModel):
 
     @property
     def summary(self) -> str:
-        return f"{self.sessions} sessions of {self.corpus}, {self.depressed} of them depressed. Method: {self.method}."
+        return (
+            f"{self.sessions} sessions of {self.corpus}, {self.depressed} depressed. Method: {self.method}."
+        )
 
     def tables(self) -> dict[str, Table]:
         """For the report and the model card alike."""

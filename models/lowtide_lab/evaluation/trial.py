@@ -57,8 +57,8 @@ class Trial:
         learner = learner_for(settings, recipe, data, corpus, ears)
         validation = cross_validate(learner, judge, people, recipe.folds, recipe.seed)
         method = (
-            f"{len(validation.splits)}-fold cross-validation by person: the recipe is fitted again without each "
-            "fold, and the fold's thresholds come from the other folds"
+            f"{len(validation.splits)}-fold cross-validation by person: the recipe is fitted again "
+            "without each fold, and the fold's thresholds come from the other folds"
         )
         return cls(corpus, method, validation.splits, validation.judges)
 

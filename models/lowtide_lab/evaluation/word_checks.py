@@ -101,7 +101,9 @@ class WordChecks:
             Check(
                 on="Hesitant accounts that never use the word, model-written",
                 target="`elevated` in ≥ 85%, never `lower`",
-                measured=f"`elevated`: {counted(accounts == 'elevated')}; `lower`: {(accounts == 'lower').sum()}",
+                measured="; ".join(
+                    f"`{level}`: {counted(accounts == level)}" for level in ("elevated", "lower")
+                ),
                 met=(accounts == "elevated").mean() >= 0.85 and "lower" not in accounts,
             ),
         ]

@@ -1,8 +1,8 @@
 """Model-written, model-labelled sentences and passages. No real person said any of them.
 
-A line is `tag sentence`, and a blank line ends a passage; a file with none is a list of sentences. In the graded files a number stands for the
-tag: the writing model's guess at the PHQ-9 of someone who says this. `test` was written apart from
-`train`, and nothing is fitted or chosen on it.
+A line is `tag sentence`, and a blank line ends a passage; a file with none is a list of sentences. In
+the graded files a number stands for the tag: the writing model's guess at the PHQ-9 of someone who says
+this. `test` was written apart from `train`, and nothing is fitted or chosen on it.
 """
 
 from dataclasses import dataclass

@@ -1,0 +1,91 @@
+"""What the daemon costs as a process of its own. It reads /proc, so it needs Linux."""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from lowtide.audio import RATE, Floats
+from lowtide.config import PREFIX, Settings
+from lowtide.delivery.broker import Broker
+from lowtide.delivery.link import Link
+from lowtide.errors import LowtideError
+from lowtide.messages import new_id, topic
+
+_WATCH_S = 10
+_PATIENCE_S = 120
+
+
+def resident_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    start_s: float
+    _link: Link
+    _device: str
+
+    def listen(self) -> None:
+        command = {"id": new_id(), "action": "start", "consent": True}
+        self._link.publish(topic(self._device, "command"), json.dumps(command))
+
+    def cpu_percent(self) -> float:
+        time.sleep(3)
+        before = self._cpu_s()
+        time.sleep(_WATCH_S)
+        return 100 * (self._cpu_s() - before) / _WATCH_S
+
+    def _cpu_s(self) -> float:
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def hush(seconds: float) -> Floats:
+    """A quiet room, at -60 dBFS."""
+    return np.random.default_rng(0).normal(0, 1e-3, round(seconds * RATE)).astype(np.float32)
+
+
+@contextmanager
+def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Iterator[Process]:
+    """`lowtide run`, once it is idle, with `samples` for a microphone."""
+    device = f"bench-{new_id()[:8]}"
+    statuses: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Link(broker, f"lowtide-{device}-subscriber")) as link,
+    ):
+        link.connect()
+        link.subscribe(topic(device, "status"), lambda message: statuses.put(message.payload))
+        soundfile.write(sound := Path(folder) / "room.wav", samples, RATE)
+        url = settings.broker or f"mqtt://{broker}"
+        own = {"broker": url, "mqtt_version": "5" if broker.mqtt5 else "3.1.1", "log_level": "error"}
+        values = settings.model_dump(exclude_none=True, exclude={"password", "metrics_port", "start"}) | own
+        values |= {
+            "device_id": device,
+            "input": sound,
+            "state_dir": folder,
+            "password": broker.password or "",
+        }
+        environment = os.environ | {f"{PREFIX}{name.upper()}": str(value) for name, value in values.items()}
+        began = time.monotonic()
+        with subprocess.Popen([sys.executable, "-m", "lowtide", "run"], env=environment) as daemon:
+            try:
+                statuses.get(timeout=_PATIENCE_S)
+                yield Process(daemon.pid, time.monotonic() - began, link, device)
+            except queue.Empty:
+                raise LowtideError("The daemon never reported idle. Run `lowtide doctor`.") from None
+            finally:
+                daemon.terminate()
+        link.publish(topic(device, "status"), "", retain=True)

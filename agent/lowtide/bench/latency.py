@@ -1,0 +1,92 @@
+"""From the end of speech to a subscriber's receipt, in real time, through a broker."""
+
+import json
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from paho.mqtt.client import MQTTMessage
+
+from lowtide.audio import RATE, Floats
+from lowtide.audio.playback import Playback
+from lowtide.audio.source import Block
+from lowtide.bench.usual import StockWhisper
+from lowtide.config import Settings
+from lowtide.daemon import Daemon
+from lowtide.delivery.broker import Broker
+from lowtide.delivery.link import Link
+from lowtide.messages import new_id, topic
+from lowtide.runtime.graph import Graph
+from lowtide.speech.segmenter import Segmenter
+from lowtide.speech.vad import VoiceActivity
+
+
+class Stopwatch:
+    """A subscriber that times each message against the moment when its utterance ended."""
+
+    def __init__(self, broker: Broker) -> None:
+        self.device = f"bench-{new_id()[:8]}"
+        self.began = 0.0  # when sample 0 was due
+        self.delays: list[float] = []
+        self._link = Link(broker, f"lowtide-{self.device}-subscriber")
+        self._link.connect()
+        self._link.subscribe(topic(self.device, "risk"), self._receive)
+
+    def close(self) -> None:
+        time.sleep(0.2)  # for the last message
+        self._link.close()
+
+    def _receive(self, packet: MQTTMessage) -> None:
+        message = json.loads(packet.payload)
+        if message["audio_end_s"] is not None and not message["final"]:
+            self.delays.append(time.monotonic() - self.began - message["audio_end_s"])
+
+
+def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder, closing(Stopwatch(broker)) as watch:
+        own = {"device_id": watch.device, "input": str(_saved(samples, folder)), "state_dir": Path(folder)}
+        heard, origins = 0, [np.inf]
+
+        def note(news: object) -> None:
+            """No sample arrives before it is due, so the earliest arrival dates the recording."""
+            nonlocal heard
+            if isinstance(news, Block):
+                heard += news.lost + len(news.samples)
+                watch.began = origins[0] = min(origins[0], time.monotonic() - heard / RATE)
+
+        with Daemon(settings.model_copy(update=own | {"start": True}), broker) as daemon:
+            daemon.listener.observers.append(note)
+            daemon.run(one_session=True)
+    with closing(Link(broker, f"lowtide-{watch.device}")) as link:
+        link.connect()
+        link.publish(topic(watch.device, "status"), "", retain=True)  # or the broker keeps it for ever
+    return watch.delays
+
+
+def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: Floats) -> list[float]:
+    activity, segmenter = VoiceActivity(silero), Segmenter()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Link(broker, f"lowtide-usual-{new_id()[:8]}")) as link,
+        closing(Stopwatch(broker)) as watch,
+    ):
+        link.connect()
+        source = Playback(_saved(samples, folder))
+        source.open(resume=False)
+        watch.began = time.monotonic()
+        while (block := source.read(1)) and not block.last:
+            for utterance in filter(None, map(segmenter.add, activity.feed(block.samples))):
+                whisper.transcribe(utterance.samples)
+                link.publish(
+                    topic(watch.device, "risk"),
+                    json.dumps({"audio_end_s": utterance.end / RATE, "final": False}),
+                )
+    return watch.delays
+
+
+def _saved(samples: Floats, folder: str) -> Path:
+    soundfile.write(path := Path(folder) / "talk.wav", samples, RATE, "FLOAT")
+    return path

@@ -1,0 +1,27 @@
+"""The usual assembly: 500 ms of silence, then faster-whisper with its defaults. It scores nothing."""
+
+from faster_whisper import WhisperModel
+
+from lowtide.audio import Floats
+from lowtide.config import Settings
+from lowtide.runtime.cache import prepared_whisper
+from lowtide.runtime.models import Models
+
+
+class StockWhisper:
+    """On Lowtide's own weights, device and threads."""
+
+    def __init__(self, settings: Settings, models: Models) -> None:
+        folder, device = (
+            prepared_whisper(models.manifest.whisper, settings.cache_dir),
+            models.transcriber.device,
+        )
+        compute_type = "int8" if device == "cpu" else "default"
+        self._model = WhisperModel(
+            str(folder), device, compute_type=compute_type, cpu_threads=settings.threads
+        )
+        self._language = models.manifest.language
+
+    def transcribe(self, samples: Floats) -> str:
+        segments, _ = self._model.transcribe(samples, self._language)
+        return "".join(segment.text for segment in segments)

@@ -1,0 +1,127 @@
+"""The broker, the link, the disk and the process each fail."""
+
+import json
+import os
+import subprocess
+import time
+
+import pytest
+
+import chaos
+from rig import DATA, Device, Subscriber, assert_one_line, eventually, lowtide
+
+pytestmark = pytest.mark.usefixtures("models")
+
+SPEAKS = ("--input", DATA / "alert.opus")
+
+
+def test_chaos(tmp_path):
+    figures, _ = chaos.run(sessions=10, seed=0, folder=tmp_path)
+    assert figures["alerts"] > 0
+    assert [figures[name] for name in ("lost", "conflicting", "out of order", "subjects left on disk")] == [
+        0
+    ] * 4
+
+
+def test_a_broker_that_is_down_at_the_start_gets_everything_later(mosquitto, subscriber, tmp_path):
+    mosquitto.stop()
+    with Device(mosquitto.url, tmp_path, *SPEAKS, "--start") as device:
+        eventually(lambda: "ended" in device.log)
+        assert "Cannot reach the broker" in device.log
+        mosquitto.start()
+        assert device.process.wait() == 0
+    assert subscriber.wait("risk", final=True)["alerts"] == len(subscriber.got("alert")) == 1
+
+
+def test_a_refused_message_waits_and_blocks_no_other(mosquitto, subscriber, tmp_path):
+    mosquitto.refuse("risk")
+    with Device(mosquitto.url, tmp_path, *SPEAKS):
+        subscriber.wait_state("idle")
+        subscriber.command("start", consent=True)
+        subscriber.wait("alert")
+        status = subscriber.wait_state("idle")
+        assert status["outbox_depth"] == 3
+        assert "refuses risk" in status["warnings"][0]
+        mosquitto.refuse()
+        subscriber.wait("risk", final=True)
+    assert [risk["seq"] for risk in subscriber.got("risk")] == [1, 2, 3]
+
+
+def test_a_killed_session_ends_as_a_crash_and_old_commands_are_ignored(mosquitto, subscriber, room, tmp_path):
+    with Device(mosquitto.url, tmp_path, env=room.env) as device:
+        subscriber.wait_state("idle")
+        start = {"action": "start", "consent": True, "replace": True}
+        subscriber.send(json.dumps(start | {"id": "retained"}), retain=True)
+        session = subscriber.command("start", consent=True)["session"]
+        assert_one_line(lowtide(*device._command[1:], env=room.env), "Another Lowtide", "--state-dir")
+        device.kill()
+        subscriber.wait_state("offline")
+        subscriber.send(json.dumps(start | {"id": "while offline"}))
+        device.start()
+        final = subscriber.wait("risk", final=True)
+        assert (final["session"], final["ended_by"], final["reasons"][-1]) == (
+            session,
+            "crash",
+            "interrupted",
+        )
+        assert subscriber.command("stop", session=session)["error"] == "unknown_session"
+        assert not room.recorded
+    assert len(subscriber.got("reply")) == 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small file system")
+def test_on_a_full_disk_the_session_ends_properly_and_no_other_starts(mosquitto, subscriber, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", state], check=True)
+    try:
+        with Device(mosquitto.url, tmp_path, *SPEAKS):
+            subscriber.wait_state("idle")
+            subscriber.command("start", consent=True)
+            with pytest.raises(OSError, match="No space"):
+                (state / "hog").write_bytes(bytes(2**21))
+            assert subscriber.wait("risk", final=True)["ended_by"] == "end_of_input"
+            assert "disk is full" in subscriber.command("start", consent=True)["detail"]
+            subscriber.wait_state("fault")
+            (state / "hog").unlink()
+            subscriber.wait_state("idle")
+            assert subscriber.command("start", consent=True)["ok"]
+    finally:
+        subprocess.run(["umount", state], check=True)
+
+
+def test_when_no_write_succeeds_the_alert_and_a_final_still_arrive(mosquitto, subscriber, tmp_path):
+    with Device(mosquitto.url, tmp_path, *SPEAKS) as device:
+        subscriber.wait_state("idle")
+        subscriber.command("start", consent=True)
+        device.fail_writes()
+        subscriber.wait("alert")
+        final = subscriber.wait("risk", final=True)
+        assert subscriber.command("start", consent=True)["error"] == "fault"
+        device.kill()
+        device.start()
+        eventually(lambda: len(subscriber.got("risk", final=True)) == 2)
+    assert subscriber.got("risk", final=True) == [final, final]
+
+
+def test_a_twin_with_the_same_id_is_named(mosquitto, tmp_path):
+    twin = Subscriber(mosquitto.port, client_id="lowtide-kiosk-1")
+    with Device(mosquitto.url, tmp_path, *SPEAKS) as device, twin:
+        eventually(lambda: "same id, kiosk-1" in device.log)
+        connections = twin.connections
+        time.sleep(3)
+        assert twin.connections - connections <= 3
+
+
+def test_a_flood_is_refused_and_the_person_can_still_stop(mosquitto, subscriber, room, tmp_path):
+    with Device(mosquitto.url, tmp_path, env=room.env):
+        subscriber.wait_state("idle")
+        session = subscriber.command("start", consent=True)["session"]
+        for index in range(3000):
+            subscriber.send(
+                json.dumps({"id": str(index), "action": "stop", "session": "x"}) if index % 2 else "{"
+            )
+        subscriber.send(json.dumps({"id": "last", "action": "stop", "session": session}))
+        final = subscriber.wait("risk", final=True)
+        assert subscriber.wait("reply", id="last")["ok"]
+    assert "audio_lost" not in final["reasons"]
+    assert len(subscriber.got("reply")) < 2000

@@ -1,0 +1,69 @@
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from lowtide.delivery.outbox import Outbox
+from lowtide.errors import LowtideError
+from lowtide.messages import Alert, Consent, ModelInfo, Reply
+from lowtide.session import Session
+
+MODEL = ModelInfo(id="test", thresholds=(0.4, 0.6), validated_on=None)
+
+
+def converse(outbox, subject, updates=3, alert=False):
+    session = Session("kiosk-1", MODEL, Consent(source="test"), subject)
+    for _ in range(updates):
+        outbox.put([session.begin()], session.provisional_final())
+    if alert:
+        outbox.put([Alert(device="kiosk-1", session=session.id, audio_end_s=1)])
+    outbox.put([session.end("stop", session.assessment)])
+    return session
+
+
+def test_at_the_limit_updates_go_first_and_finals_and_alerts_never(tmp_path):
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        outbox.put([Reply(id="1", ok=True)])
+        for _ in range(4):
+            converse(outbox, None, alert=True)
+        assert [letter.leaf for letter in outbox.waiting() if not letter.vital] == ["reply", "risk"]
+        assert outbox.refusal() is None
+        for _ in range(2):
+            converse(outbox, None, alert=True)
+        assert "outbox is full" in outbox.refusal()
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        kept = [json.loads(letter.body) for letter in outbox.waiting() if letter.vital]
+    assert [message.get("final", "alert") for message in kept] == 6 * ["alert", True]
+
+
+def test_what_is_delivered_or_withdrawn_leaves_no_trace_among_what_waits(tmp_path):
+    rng = random.Random(0)
+    with closing(Outbox(tmp_path, limit=1000)) as outbox:
+        sessions = {
+            f"subject-{n:03}": converse(outbox, f"subject-{n:03}", rng.randrange(1, 6)) for n in range(60)
+        }
+        for subject in rng.sample(list(sessions), 45):
+            if rng.random() < 0.5:
+                outbox.withdraw(sessions[subject].withdrawal())
+            else:
+                for letter in outbox.waiting():
+                    if letter.session == sessions[subject].id:
+                        outbox.remove(letter)
+                outbox.settle()
+            del sessions[subject]
+            stored = b"".join(path.read_bytes() for path in tmp_path.glob("outbox*"))
+            assert subject.encode() not in stored
+            assert all(other.encode() in stored for other in sessions)
+
+
+def test_a_newer_or_damaged_outbox_is_refused_and_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "outbox.sqlite3")) as newer:
+        newer.execute("PRAGMA user_version=99")
+    with pytest.raises(LowtideError, match=r"format 99.*Upgrade"):
+        Outbox(tmp_path, limit=10)
+    (tmp_path / "outbox.sqlite3").write_bytes(b"not a database" * 100)
+    with pytest.raises(LowtideError, match="damaged"):
+        Outbox(tmp_path, limit=10)
+    assert (tmp_path / "outbox.sqlite3").read_bytes() == b"not a database" * 100
