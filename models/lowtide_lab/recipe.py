@@ -45,7 +45,7 @@ class Recipe(Section):
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0
-    self_harm_threshold: PositiveFloat = 0.3
+    self_harm_threshold: PositiveFloat = 0.15
 
     @classmethod
     def read(cls, path: Path) -> Self:

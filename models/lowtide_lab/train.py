@@ -71,7 +71,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
 def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, ears: Ears) -> Learner:
     if open_data.is_open_data(data):
         return OpenModel(recipe, data, ears, OpenVoices(settings, recipe, data))
-    return PairedModel(recipe, corpus.scale)
+    return PairedModel(recipe, corpus.scale, _has_default_encoder(recipe))
 
 
 def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -> Bundle:
@@ -85,13 +85,9 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         export.export_encoder(recipe.encoder.model, adapted, folder)
         guarded = True
     else:
-        default = Bundle.open(DEFAULT_BUNDLE).manifest
-        speaker_distance = default.speaker_distance
+        speaker_distance = Bundle.open(DEFAULT_BUNDLE).manifest.speaker_distance
         shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
-        guarded = (recipe.encoder.model, recipe.encoder.hypothesis, recipe.language) == (
-            (default.encoder, default.hypothesis, default.language)
-        )
-        if guarded:
+        if guarded := _has_default_encoder(recipe):
             for name in (ENCODER, ADAPTER):
                 shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
         else:
@@ -114,3 +110,9 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         thresholds=(0.5, 0.5),
     )
     return Bundle.seal(folder, manifest)
+
+
+def _has_default_encoder(recipe: Recipe) -> bool:
+    """Then its adapted weights are reused, and with them the self-harm and relevance heads."""
+    default, encoder = Bundle.open(DEFAULT_BUNDLE).manifest, recipe.encoder
+    return (encoder.model, encoder.hypothesis, recipe.language) == (default.encoder, default.hypothesis, "en")

@@ -68,6 +68,12 @@ class Manifest(_Strict):
         """Changes with anything that can change a score."""
         return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
 
+    @property
+    def encoder_id(self) -> str:
+        """Two bundles that share it give the same features for the same words."""
+        parts = (self.encoder.revision, self.hypothesis, self.sha256[ENCODER], self.sha256[ADAPTER])
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
     def with_whisper(self, name: Literal["tiny.en"] | None) -> Self:
         if name and self.language != "en":
             raise LowtideError(

@@ -16,8 +16,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # Spinning workers would burn a core while idle, and take it from Whisper while busy.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Workers that went on spinning after a run would burn a core, or take it from Whisper.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(path, options, providers=[_PROVIDERS[device]])
         self._session.disable_fallback()
         if self.device != device:  # it only logs that a provider failed to load, and takes the CPU

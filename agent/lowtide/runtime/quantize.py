@@ -1,9 +1,11 @@
 """A float graph's large weights to eight bits.
 
-ONNX Runtime's dynamic quantization gives all of a layer's activations one scale, which a text encoder's
-few huge activations then swamp. `MatMulNBits` scales them block by block.
+Plain dynamic quantization gives all of a layer's activations one scale, which a text encoder's few huge
+activations then swamp. So each token gets its own scale, after a rotation that spreads the huge ones
+over their neighbours. The weights are rotated to match, which leaves the product as it was.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,66 +15,80 @@ from onnx import TensorProto, helper, numpy_helper
 
 from lowtide.audio import Floats
 
-_BLOCK = 64
 _LARGE = 100_000  # values; heads and the like stay exact
-_INT8_ARITHMETIC = 4
+_BLOCK = 128
+_HADAMARD = (reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 7) / _BLOCK**0.5).astype(np.float32)
 
 
 def quantize(model: onnx.ModelProto) -> None:
-    graph = model.graph
+    graph, rewrite = model.graph, _Rewrite()
     large = {t.name: t for t in graph.initializer if len(t.dims) == 2 and t.dims[0] * t.dims[1] >= _LARGE}
-    nodes, added = [], {}
     for node in graph.node:
-        replacement: list[onnx.NodeProto] = [node]
-        tensors: dict[str, NDArray[Any]] = {}
         if node.op_type == "MatMul" and node.input[1] in large and large[node.input[1]].dims[0] % _BLOCK == 0:
-            replacement, tensors = _matrix_product(node, numpy_helper.to_array(large[node.input[1]]))
+            rewrite.product(node, numpy_helper.to_array(large[node.input[1]]))
         elif node.op_type == "Gather" and node.input[0] in large:
-            replacement, tensors = _lookup(node, numpy_helper.to_array(large[node.input[0]]))
-        nodes += replacement
-        added |= tensors
-    used = {name for node in nodes for name in node.input} | {output.name for output in graph.output}
-    kept = [tensor for tensor in graph.initializer if tensor.name in used]
-    kept += [numpy_helper.from_array(values, name) for name, values in added.items()]
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+            rewrite.lookup(node, numpy_helper.to_array(large[node.input[0]]))
+        else:
+            rewrite.nodes.append(node)
+    used = {name for node in rewrite.nodes for name in node.input} | {output.name for output in graph.output}
+    tensors = [*graph.initializer, *(numpy_helper.from_array(v, name) for name, v in rewrite.tensors.items())]
+    kept = [tensor for tensor in tensors if tensor.name in used]
+    graph.CopyFrom(helper.make_graph(rewrite.nodes, graph.name, graph.input, graph.output, kept))
     if all(opset.domain != "com.microsoft" for opset in model.opset_import):
         model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
 
 
-def _matrix_product(
-    node: onnx.NodeProto, weight: Floats
-) -> tuple[list[onnx.NodeProto], dict[str, NDArray[Any]]]:
-    inputs, outputs = weight.shape
-    steps, scales = _rounded(weight.T.reshape(outputs, -1, _BLOCK))
-    tensors = {
-        f"{node.input[1]}.steps": steps.view(np.uint8) ^ 128,
-        f"{node.input[1]}.scales": scales[..., 0],
-    }
-    product = helper.make_node(
-        "MatMulNBits",
-        [node.input[0], *tensors],
-        node.output,
-        domain="com.microsoft",
-        K=inputs,
-        N=outputs,
-        bits=8,
-        block_size=_BLOCK,
-        accuracy_level=_INT8_ARITHMETIC,
-    )
-    return [product], tensors
+class _Rewrite:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.tensors: dict[str, NDArray[Any]] = {
+            "int8.rotation": _HADAMARD,
+            "int8.in_blocks": np.array([-1, _BLOCK]),
+            "int8.last_axis": np.array([-1]),
+            "int8.tiny": np.array(1e-9, np.float32),
+        }
+        self._evened: dict[str, tuple[str, str]] = {}
+
+    def product(self, node: onnx.NodeProto, weight: Floats) -> None:
+        (inputs, name), (out,) = node.input, node.output
+        steps, scales = _rounded((weight.T.reshape(-1, _BLOCK) @ _HADAMARD).reshape(weight.T.shape))
+        # Unsigned: without VNNI, x86 saturates when it multiplies unsigned bytes by signed ones.
+        weights = {
+            f"{name}.steps": np.ascontiguousarray(steps.T).view(np.uint8) ^ 128,
+            f"{name}.scales": scales[:, 0],
+            f"{name}.zeros": np.full(len(scales), 128, np.uint8),
+        }
+        self.tensors |= weights
+        even, peaks = self._evened[inputs] = self._evened.get(inputs) or self._even_out(inputs)
+        product = self._add("DynamicQuantizeMatMul", [even, *weights], f"{out}.even", domain="com.microsoft")
+        self._add("Mul", [product, peaks], out)
+
+    def lookup(self, node: onnx.NodeProto, table: Floats) -> None:
+        (name, index), (out,) = node.input, node.output
+        self.tensors[f"{name}.steps"], self.tensors[f"{name}.scales"] = _rounded(table)
+        steps, scales = (
+            self._add("Gather", [f"{name}.{p}", index], f"{out}.{p}") for p in ("steps", "scales")
+        )
+        self._add("Mul", [self._add("Cast", [steps], f"{out}.float", to=TensorProto.FLOAT), scales], out)
+
+    def _even_out(self, name: str) -> tuple[str, str]:
+        """Return the rotated activations, with each token's peak at 1, and what the peaks were."""
+        blocks = self._add("Reshape", [name, "int8.in_blocks"], f"{name}.blocks")
+        blocks = self._add("MatMul", [blocks, "int8.rotation"], f"{name}.rotated_blocks")
+        rotated = self._add(
+            "Reshape", [blocks, self._add("Shape", [name], f"{name}.shape")], f"{name}.rotated"
+        )
+        peaks = self._add(
+            "ReduceMax", [self._add("Abs", [rotated], f"{name}.abs"), "int8.last_axis"], f"{name}.max"
+        )
+        peaks = self._add("Add", [peaks, "int8.tiny"], f"{name}.peaks")
+        return self._add("Div", [rotated, peaks], f"{name}.evened"), peaks
+
+    def _add(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
 
 
-def _lookup(node: onnx.NodeProto, table: Floats) -> tuple[list[onnx.NodeProto], dict[str, NDArray[Any]]]:
-    (name, index), (out,) = node.input, node.output
-    nodes = [
-        helper.make_node("Gather", [f"{name}.steps", index], [f"{out}.steps"]),
-        helper.make_node("Gather", [f"{name}.scales", index], [f"{out}.scales"]),
-        helper.make_node("Cast", [f"{out}.steps"], [f"{out}.float"], to=TensorProto.FLOAT),
-        helper.make_node("Mul", [f"{out}.float", f"{out}.scales"], [out]),
-    ]
-    return nodes, dict(zip((f"{name}.steps", f"{name}.scales"), _rounded(table), strict=True))
-
-
-def _rounded(values: Floats) -> tuple[NDArray[np.int8], Floats]:
-    scales = np.maximum(np.abs(values).max(-1, keepdims=True), 1e-12) / 127
-    return np.ascontiguousarray(np.rint(values / scales), np.int8), scales
+def _rounded(rows: Floats) -> tuple[NDArray[np.int8], Floats]:
+    scales = np.maximum(np.abs(rows).max(-1, keepdims=True), 1e-12) / 127
+    return np.ascontiguousarray(np.rint(rows / scales), np.int8), scales

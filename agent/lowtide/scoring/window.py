@@ -1,6 +1,7 @@
 """The rolling window that the LSTM reads, and the pooling of its verdicts over a session."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +12,8 @@ from lowtide.features.turn import Turn
 
 WINDOW = 32
 PRIOR_WEIGHT = 0.5  # of a neutral sentence that every session starts with, so that little says little
+_RELEVANT_ABOVE = 0.3
+_REACH = 3  # sentences, on either side
 
 
 class Network(Protocol):
@@ -21,9 +24,18 @@ class Network(Protocol):
     def run(self, **inputs: Floats) -> list[Floats]: ...
 
 
-def weight_of(relevance: float) -> float:
-    """Exactly zero for small talk: a small weight, over ten minutes, would outvote the answers."""
-    return max(0.0, 2 * relevance - 1)
+def weigh(relevances: Iterable[float]) -> Floats:
+    """Each sentence's weight: its relevance, as far as a sentence near it is relevant too.
+
+    Small talk must weigh exactly nothing, or ten minutes of it would outvote the answers. It holds
+    stray remarks ("I don't mind"), but whoever tells how they feel takes a few sentences over it.
+    """
+    own = np.fromiter(relevances, np.float32)
+    padded = np.pad(own, _REACH)
+    near = np.max([padded[at : at + len(own)] for at in range(2 * _REACH + 1) if at != _REACH], axis=0)
+    # An encoder that cannot judge relevance gives exactly 1.
+    support = np.maximum(np.interp(near, (0.1, 0.4), (0, 1)), own == 1)
+    return np.asarray(support * own * (own > _RELEVANT_ABOVE), np.float32)
 
 
 @dataclass(frozen=True)
@@ -33,8 +45,8 @@ class Pool:
     total: float = 0.0
     weight: float = 0.0
 
-    def plus(self, logit: float, weight: float) -> "Pool":
-        return Pool(self.total + logit * weight, self.weight + weight)
+    def plus(self, logits: Floats, weights: Floats) -> "Pool":
+        return Pool(self.total + float(logits @ weights), self.weight + float(weights.sum()))
 
     @property
     def logit(self) -> float:
@@ -49,27 +61,20 @@ class Window:
         self._words: deque[Floats] = deque(maxlen=WINDOW)
         self._voices: deque[Floats] = deque(maxlen=WINDOW)
         self._verdicts: deque[tuple[float, float]] = deque(maxlen=WINDOW)
-        self.session = Pool()
-
-    @property
-    def latest(self) -> Pool:
-        return Pool(
-            sum(logit * weight for logit, weight in self._verdicts), sum(w for _, w in self._verdicts)
-        )
+        self._settled = Pool()  # the sentences whose weight no later one can change
+        self.session = self.latest = Pool()
 
     def add(self, turn: Turn) -> None:
         voice = np.zeros(self._fusion.shape_of("voices")[-1], np.float32)
-        if turn.voice is not None:
-            voice = self._voice_network.run(mfcc=turn.voice.mfcc[None], prosody=turn.voice.prosody[None])[0][
-                0
-            ]
+        if sound := turn.voice:
+            voice = self._voice_network.run(mfcc=sound.mfcc[None], prosody=sound.prosody[None])[0][0]
         for sentence in turn.sentences:
             self._words.append(sentence.embedding)
             self._voices.append(voice)
-            weight = weight_of(sentence.relevance)
-            logit = self._read() if weight else 0.0
-            self._verdicts.append((logit, weight))
-            self.session = self.session.plus(logit, weight)
+            self._verdicts.append(
+                (self._read() if sentence.relevance > _RELEVANT_ABOVE else 0, sentence.relevance)
+            )
+            self._pool()
 
     def _read(self) -> float:
         # The LSTM only looks back, so padding after the newest sentence changes nothing.
@@ -77,3 +82,12 @@ class Window:
         words, voices = np.pad(np.stack(self._words), padding), np.pad(np.stack(self._voices), padding)
         (logits,) = self._fusion.run(words=words[None], voices=voices[None])
         return float(logits[0, len(self._words) - 1])
+
+    def _pool(self) -> None:
+        logits, relevances = np.array(self._verdicts, np.float32).T
+        # A stray remark cannot reassure, but one that tells of a symptom counts up to a half.
+        weights = np.maximum(weigh(relevances), (relevances - 0.5) * logits.clip(0, 1))
+        settling, recent = slice(-_REACH - 1, -_REACH), slice(-_REACH, None)
+        self._settled = self._settled.plus(logits[settling], weights[settling])
+        self.session = self._settled.plus(logits[recent], weights[recent])
+        self.latest = Pool().plus(logits, weights)

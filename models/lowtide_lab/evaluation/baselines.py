@@ -25,12 +25,14 @@ def baselines(splits: list[Split], scale: Scale, language: str) -> dict[str, Out
     sexes = sorted({heard.visit.sex for train, _ in splits for heard in train if heard.visit.sex})
     found = {
         "always positive": Outcomes.ranked(tested, np.ones(len(tested))),
-        "length": ridge(splits, scale, lambda h: np.log1p([len(h.text), len(h.turns)])),
+        "length": ridge(splits, scale, lambda h: np.log1p([sum(t.seconds for t in h.turns), len(h.turns)])),
     }
     if sexes or any(heard.visit.age for heard in tested):
         found["sex and age"] = ridge(
             splits, scale, lambda h: [h.visit.age or np.nan, *(float(h.visit.sex == sex) for sex in sexes)]
         )
+    if not any(heard.text for heard in tested):
+        return found
     # Without spaces between words, characters are the units.
     words = TfidfVectorizer(
         analyzer="char" if language in ("zh", "ja") else "word",

@@ -138,6 +138,8 @@ class WordChecks:
 
         caught, false = alerts(self._written("self-harm")), alerts(self._written("not-self-harm"))
         hours = sum(len(turn.text.split()) for side in self._sides for turn in side) / _WORDS_AN_HOUR
+        people = np.array([alerts([heard.turns]).any() for heard in self.trial.people])
+        depressed = np.array([heard.visit.depressed for heard in self.trial.people])
         in_calls = alerts(self._sides).sum()
         return [
             Check(
@@ -157,6 +159,12 @@ class WordChecks:
                 target="at most one alert in ten hours",
                 measured=f"{in_calls} in {hours:.1f} hours",
                 met=in_calls <= hours / 10,
+            ),
+            Check(
+                on="People whose typed answers raise an alert; who meant self-harm is not known",
+                target="reported",
+                measured=f"depressed: {counted(people[depressed])}; others: {counted(people[~depressed])}",
+                met=None,
             ),
         ]
 

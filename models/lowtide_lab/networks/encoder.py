@@ -47,7 +47,9 @@ class SentenceEncoder(nn.Module):
         logits, severity = self.judge(first, mean)
         tags = logits.softmax(-1)
         embedding = torch.cat([severity[:, None], tags, mean], -1)
-        return embedding, tags[:, : len(ABOUT_THE_SPEAKER)].sum(-1), tags[:, TAGS.index("harm")]
+        relevance = tags[:, : len(ABOUT_THE_SPEAKER)].sum(-1)
+        # Small talk spreads a little probability over every tag, which must not add up to an alert.
+        return embedding, relevance, relevance * tags[:, TAGS.index("harm")]
 
 
 class LowRank(nn.Module):

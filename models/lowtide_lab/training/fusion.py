@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from lowtide.features.turn import Turn
-from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weight_of
+from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weigh
 from lowtide_lab.corpora.corpus import Scale
 from lowtide_lab.hearing import Heard
 from lowtide_lab.networks.fusion import FusionNetwork
@@ -19,8 +19,9 @@ _BATCH = 32
 _FEWEST_STEPS = 100
 _CURVE_POINTS = 10
 _SURE = 2.0
+_GRADE_EMPHASIS = 30
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
-_PENALTIES = np.logspace(3.5, 6, 6)
+_PENALTIES = np.logspace(3.5, 5, 4)
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,22 @@ def cases_of(people: Sequence[Heard], scale: Scale) -> list[Case]:
 def pooled_words(turns: Sequence[Turn]) -> np.ndarray:
     """The sentences' embeddings, pooled the way the device pools their logits."""
     sentences = [sentence for turn in turns for sentence in turn.sentences]
-    weights = np.array([weight_of(sentence.relevance) for sentence in sentences]) + 1e-6
+    weights = weigh(s.relevance for s in sentences) + [1e-3 * s.relevance + 1e-6 for s in sentences]
     pooled: np.ndarray = weights @ np.stack([sentence.embedding for sentence in sentences]) / weights.sum()
     return pooled
 
 
-def anchored_network(cases: list[Case], voice_cap: float) -> FusionNetwork:
+def anchored_network(cases: list[Case], voice_cap: float, *, graded: bool) -> FusionNetwork:
+    """With `graded`, an embedding begins with the encoder's own grade of severity, which is shrunk less."""
     pooled = np.stack([pooled_words(case.turns) for case in cases])
-    centre, scale = pooled.mean(0), pooled.std(0) + 1e-3
-    ridge = RidgeCV(_PENALTIES).fit(
-        (pooled - centre) / scale,
-        [case.target for case in cases],
-        sample_weight=[case.weight for case in cases],
-    )
+    centre, scale, emphasis = pooled.mean(0), pooled.std(0) + 1e-3, np.ones(pooled.shape[1])
+    emphasis[0] = _GRADE_EMPHASIS if graded else 1
+    ridge = RidgeCV(_PENALTIES).fit(emphasis * (pooled - centre) / scale, [case.target for case in cases])
     network = FusionNetwork(len(centre), voice_cap)
     fitted = {
         "centre": centre,
         "scale": scale,
-        "anchor.weight": ridge.coef_[None],
+        "anchor.weight": (emphasis * ridge.coef_)[None],
         "anchor.bias": [ridge.intercept_],
     }
     network.load_state_dict({name: torch.tensor(value) for name, value in fitted.items()}, strict=False)
@@ -117,7 +116,7 @@ def fit_fusion(
 def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) -> Case:
     """A stretch of the case that holds something relevant. Half of the time, small talk is mixed in."""
     turns = list(case.turns)
-    relevant = [at for at, turn in enumerate(turns) if any(weight_of(s.relevance) for s in turn.sentences)]
+    relevant = [at for at, turn in enumerate(turns) if any(s.relevance > 0.5 for s in turn.sentences)]
     start = max(0, rng.choice(relevant or [0]) - rng.integers(WINDOW // 2)) if len(turns) > WINDOW else 0
     turns = turns[start : start + WINDOW]
     if small_talk and rng.random() < 0.5:
@@ -137,7 +136,7 @@ def _loss(
 
     sentences = [[sentence for turn in case.turns for sentence in turn.sentences] for case in batch]
     words = padded([torch.from_numpy(np.stack([s.embedding for s in said])) for said in sentences])
-    weights = padded([torch.tensor([weight_of(s.relevance) for s in said]) for said in sentences])
+    weights = padded([torch.from_numpy(weigh(s.relevance for s in said)) for said in sentences])
     repeats = [torch.tensor([len(turn.sentences) for turn in case.turns]) for case in batch]
     sounds = padded([voice.repeat_interleave(count, 0) for voice, count in zip(voices, repeats, strict=True)])
 

@@ -68,7 +68,7 @@ class OpenModel:
     def fit(self, people: Sequence[Heard], left_out: Sequence[Heard] = ()) -> Fitted:
         torch.manual_seed(self._recipe.seed)
         real = cases_of(people, PHQ)
-        fusion = anchored_network(real, self._recipe.voice_cap)
+        fusion = anchored_network(real, self._recipe.voice_cap, graded=True)
         curves = fit_fusion(
             fusion,
             real + self._passages,

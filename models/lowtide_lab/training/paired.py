@@ -24,13 +24,14 @@ _LEARNING_RATE = 3e-3
 class PairedModel:
     recipe: Recipe
     scale: Scale
+    graded: bool  # whether the text encoder is the default's
 
     def fit(self, people: Sequence[Heard], left_out: Sequence[Heard] = ()) -> Fitted:
         torch.manual_seed(self.recipe.seed)
         cases, voice = cases_of(people, self.scale), VoiceNetwork()
         # After a corpus of texts the voice network is still random, and must have no say.
         spoken = any(turn.voice for case in cases for turn in case.turns)
-        fusion = anchored_network(cases, _UNCAPPED if spoken else 0.0)
+        fusion = anchored_network(cases, _UNCAPPED if spoken else 0.0, graded=self.graded)
         curves = fit_fusion(
             fusion,
             cases,

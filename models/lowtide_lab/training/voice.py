@@ -1,6 +1,6 @@
 """Teaches the voice network acted sadness, the only labelled voices that are open to us."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ _BATCH = 32
 class ActedVoice:
     actor: str
     emotion: str
-    variants: list[Voice]  # the first is as recorded
+    variants: list[Voice] = field(repr=False)  # the first is as recorded
 
 
 def hear_actors(clips: list[ActedClip], seed: int) -> list[ActedVoice]:
