@@ -4,13 +4,19 @@ BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint lab gpu schemas
+.PHONY: demo demo-kiosk test lint lab gpu schemas
 
 demo: $(VENV)/.device
 	$(BIN)/lowtide demo $(ARGS)
 
+demo-kiosk: $(VENV)/.device
+	scripts/apt-install libportaudio2
+	$(BIN)/pip install --quiet --editable '.[kiosk]'
+	$(BIN)/lowtide demo --kiosk $(ARGS)
+
 test: lab
-	scripts/apt-install mosquitto pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins
+	scripts/apt-install mosquitto pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins \
+		chromium postgresql openssl systemd
 	$(BIN)/lowtide prepare
 	$(BIN)/pytest $(ARGS)
 
@@ -45,5 +51,5 @@ $(VENV)/.device: pyproject.toml | $(BIN)/pip
 $(VENV)/.lab: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
 		|| $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)' || true
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,metrics,dev]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,kiosk,backend,metrics,dev]'
 	touch $@ $(VENV)/.device

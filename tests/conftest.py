@@ -1,11 +1,13 @@
 import os
+import shutil
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from lowtide.audio.files import load_audio
 from lowtide.runtime.models import Models
 from lowtide.sample import SAMPLE
-from rig import GUARDED, Mosquitto, Room, Subscriber
+from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Subscriber
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,3 +42,31 @@ def subscriber(mosquitto):
 def room():
     with Room() as pulse:
         yield pulse
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+@pytest.fixture
+def page(chromium):
+    """It fails the test on any error of a script, and on any request beyond loopback."""
+    expect.set_options(timeout=PATIENCE_S * 1000)
+    page, faults = chromium.new_page(viewport={"width": 1280, "height": 800}), []
+    page.on("pageerror", faults.append)
+    page.on(
+        "request", lambda request: request.url.startswith("http://127.0.0.1") or faults.append(request.url)
+    )
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
+def screenshot(page):
+    """With SCREENSHOTS=docs/images, renews the pictures in the docs."""
+    folder = os.environ.get("SCREENSHOTS")
+    return lambda name: folder and page.screenshot(path=f"{folder}/{name}.png")

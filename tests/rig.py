@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
 LOWTIDE = str(Path(sys.executable).with_name("lowtide"))
 PATIENCE_S = 90
 DATA = ROOT / "tests" / "data"
+STAFF_PASSWORD = "low water mark"
 GUARDED = "allow_anonymous true\nacl_file {folder}/acl"
 
 
@@ -93,7 +94,7 @@ class Mosquitto(Service):
 
     def configure(self, settings):
         (self.folder / "mosquitto.conf").write_text(
-            f"user root\npersistence true\npersistence_location {self.folder}/\nmax_queued_messages 0\n"
+            f"user root\npersistence true\npersistence_location {self.folder}/\nmax_queued_messages 1000000\n"
             f"set_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n"
         )
 
@@ -214,6 +215,58 @@ class Device(Service):
         return self._log.read_text()
 
 
+class Collector(Service):
+    def __init__(self, url, database, folder, *arguments):
+        self._command = [LOWTIDE, "collect", "--broker", url, "--database", database, *map(str, arguments)]
+        self._log = folder / f"{uuid.uuid4()}.log"
+
+    def start(self):
+        with self._log.open("w") as log:
+            env = os.environ | {"LOWTIDE_STAFF_PASSWORD": STAFF_PASSWORD}
+            self.process = subprocess.Popen(self._command, stderr=log, env=env)
+        eventually(lambda: "Collecting" in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+
+class Postgres(Service):
+    def __init__(self):
+        self._folder, self._port = tempfile.TemporaryDirectory(), free_port()
+        self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        self._options = {
+            "user": "postgres" if os.geteuid() == 0 else None,
+            "cwd": "/",
+            "stdout": subprocess.DEVNULL,
+        }
+        if os.geteuid() == 0:
+            shutil.chown(self._folder.name, "postgres")
+        self._run(
+            "initdb", "--no-sync", "-A", "trust", "-U", "test", "-E", "UTF8", self._folder.name
+        ).check_returncode()
+
+    def start(self):
+        settings = ("-D", self._folder.name, "-p", str(self._port), "-h", "127.0.0.1", "-k", "")
+        self.process = subprocess.Popen(
+            [self._programs / "postgres", *settings], stderr=subprocess.DEVNULL, **self._options
+        )
+        eventually(lambda: self._run("pg_isready", "-h", "127.0.0.1", "-p", str(self._port)).returncode == 0)
+
+    def kill(self):
+        self.process.send_signal(signal.SIGINT)  # its fast shutdown, which also ends its children
+        self.process.wait()
+
+    def new_database(self):
+        name = f"d{uuid.uuid4().hex}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "test", name).check_returncode()
+        return f"postgresql://test@127.0.0.1:{self._port}/{name}"
+
+    def _run(self, program, *arguments):
+        return subprocess.run([self._programs / program, *arguments], **self._options)
+
+
 class Subscriber:
     """A back end with a durable session, which keeps all that it receives."""
 
@@ -246,6 +299,10 @@ class Subscriber:
     def _count(self, *_):
         self.connections += 1
         self._subscribed.set()
+
+    @property
+    def count(self):
+        return len(self._received)
 
     @property
     def everything(self):

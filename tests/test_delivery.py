@@ -8,7 +8,7 @@ import time
 import pytest
 
 import chaos
-from rig import DATA, Device, Subscriber, assert_one_line, eventually, lowtide
+from rig import DATA, GUARDED, Device, Mosquitto, Subscriber, assert_one_line, eventually, lowtide
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -33,14 +33,19 @@ def test_a_broker_that_is_down_at_the_start_gets_everything_later(mosquitto, sub
     assert subscriber.wait("risk", final=True)["alerts"] == len(subscriber.got("alert")) == 1
 
 
-def test_a_refused_message_waits_and_blocks_no_other(mosquitto, subscriber, tmp_path):
-    mosquitto.refuse("risk")
-    with Device(mosquitto.url, tmp_path, *SPEAKS):
+# With no limit on its queue, Debian's Mosquitto also hangs up after each refusal.
+@pytest.mark.parametrize("queue", [1000, 0])
+def test_a_refused_message_waits_and_blocks_no_other(queue, tmp_path):
+    with (
+        Mosquitto(f"{GUARDED}\nmax_queued_messages {queue}") as mosquitto,
+        Subscriber(mosquitto.port) as subscriber,
+        Device(mosquitto.url, tmp_path, *SPEAKS),
+    ):
+        mosquitto.refuse("risk")
         subscriber.wait_state("idle")
         subscriber.command("start", consent=True)
         subscriber.wait("alert")
-        status = subscriber.wait_state("idle")
-        assert status["outbox_depth"] == 3
+        status = subscriber.wait("status", state="idle", outbox_depth=3)
         assert "refuses risk" in status["warnings"][0]
         mosquitto.refuse()
         subscriber.wait("risk", final=True)
@@ -72,13 +77,13 @@ def test_a_killed_session_ends_as_a_crash_and_old_commands_are_ignored(mosquitto
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small file system")
 def test_on_a_full_disk_the_session_ends_properly_and_no_other_starts(mosquitto, subscriber, tmp_path):
     (state := tmp_path / "state").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", state], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", state], check=True)
     try:
         with Device(mosquitto.url, tmp_path, *SPEAKS):
             subscriber.wait_state("idle")
             subscriber.command("start", consent=True)
             with pytest.raises(OSError, match="No space"):
-                (state / "hog").write_bytes(bytes(2**21))
+                (state / "hog").write_bytes(bytes(2**22))
             assert subscriber.wait("risk", final=True)["ended_by"] == "end_of_input"
             assert "disk is full" in subscriber.command("start", consent=True)["detail"]
             subscriber.wait_state("fault")

@@ -111,7 +111,7 @@ def test_a_paired_corpus_teaches_the_voice_what_the_words_cannot_tell():
 
     people = [person(index) for index in range(60)]
     judge = Judge.of(Bundle.open(DEFAULT_BUNDLE)).using(
-        PairedModel(Recipe.read(RECIPE), PHQ).fit(people[:40])
+        PairedModel(Recipe.read(RECIPE), PHQ, False).fit(people[:40])
     )
     logits = [judge(heard.turns).logit for heard in people[40:]]
     assert sklearn.roc_auc_score([heard.visit.depressed for heard in people[40:]], logits) > 0.9

@@ -46,7 +46,7 @@ def test_the_exported_fusion_is_torchs_and_caps_the_voice(tmp_path):
     torch.manual_seed(0)
     network = FusionNetwork(40, voice_cap=0.15)
     torch.nn.init.normal_(network.correction.weight)
-    export.export_fusion(network, tmp_path)
+    export.export_fusion(network, 40, tmp_path)
     words, voices, graph = (
         torch.randn(1, WINDOW, 40),
         torch.randn(1, WINDOW, VOICE_SIZE),

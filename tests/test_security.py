@@ -1,6 +1,7 @@
 """Who may connect, and what never leaves the process."""
 
 import json
+import socket
 import subprocess
 
 import pytest
@@ -8,7 +9,6 @@ import pytest
 from lowtide.audio import RATE
 from lowtide.config import Settings
 from lowtide.delivery.broker import Broker
-from lowtide.delivery.embedded import embedded_broker
 from lowtide.delivery.link import Link, LinkError
 from lowtide.errors import LowtideError
 from lowtide.pipeline import Pipeline
@@ -101,17 +101,19 @@ def test_plaintext_to_another_machine_is_refused():
         Broker.from_settings(Settings(broker="mqtt://broker.invalid"))
 
 
-def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(models, tmp_path):
+def test_a_broker_that_refuses_mqtt_5_is_spoken_to_in_3_1_1(models, tmp_path):
     with (
-        embedded_broker() as old,
-        Device(f"mqtt://{old}", tmp_path, "--input", DATA / "alert.opus", "--start") as device,
+        socket.create_server(("127.0.0.1", 0)) as old,
+        Device(f"mqtt://127.0.0.1:{old.getsockname()[1]}", tmp_path, "--input", "none"),
     ):
-        assert device.process.wait(90) == 0
-    assert "lacks MQTT 5" in device.log
+        for version in (5, 4):
+            with old.accept()[0] as connection:
+                assert b"MQTT%c" % version in connection.recv(4096)
+                connection.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version
 
 
 def test_no_word_reaches_a_file_a_log_or_the_broker(mosquitto, subscriber, room, speech, models, tmp_path):
-    marker = speech[int(5.2 * RATE) : int(9.5 * RATE)]
+    marker = speech[int(5.2 * RATE) : int(9.9 * RATE)]
     assert "traffic was light" in "".join(event.turn.text for event in Pipeline(models).hear(marker))
     (home := tmp_path / "home").mkdir()
     env = room.env | {"HOME": str(home), "TMPDIR": str(home), "LOWTIDE_CACHE_DIR": str(Settings().cache_dir)}

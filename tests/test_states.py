@@ -17,6 +17,7 @@ from lowtide.audio.source import Block, SourceError
 from lowtide.control import Control, parse
 from lowtide.delivery.outbox import Outbox
 from lowtide.delivery.receipts import Receipts
+from lowtide.features.kept import KeptFeatures
 from lowtide.messages import WITHDRAWN_SEQ
 
 
@@ -52,7 +53,7 @@ class Device(RuleBasedStateMachine):
         folder, self.source = Path(self.folder.name), Switchable()
         self.outbox, self.receipts = Outbox(folder, 1000), Receipts(folder)
         self.listener = listener.Listener("kiosk-1", self.models, self.source, self.outbox)
-        self.control = Control(self.listener, self.receipts)
+        self.control = Control(self.listener, self.receipts, KeptFeatures(folder))
 
     def send(self, **fields):
         command = parse(json.dumps({"id": str(len(self.sent))} | fields).encode())

@@ -44,7 +44,7 @@ class Settings(BaseSettings):
 
     broker: str | None = Field(None, description="mqtts://HOST[:PORT], or mqtt:// on this machine.")
     device_id: str | None = Field(None, description="This device's name in topics and messages.")
-    input: str = Field("mic", description="mic, mic:NAME, or an audio file to play in real time.")
+    input: str = Field("mic", description="mic, mic:NAME, none, or an audio file to play in real time.")
     state_dir: Path = Field(
         default_factory=lambda: platformdirs.user_state_path("lowtide"),
         description="Where the outbox is kept.",
@@ -54,7 +54,7 @@ class Settings(BaseSettings):
     metrics_host: str = Field("127.0.0.1", description="The address to serve them on.")
     start: bool = Field(False, description="Open one session at once. You answer for consent.")
     mqtt_version: Literal["5", "3.1.1"] = Field("5", description="3.1.1 is for brokers that lack 5.")
-    allow_plaintext: bool = Field(False, description="Allow mqtt:// to another machine.")
+    allow_plaintext: bool = Field(False, description="Allow mqtt:// or http:// beyond this machine.")
     username: str | None = Field(None, description="The user name at the broker.")
     password: Annotated[SecretStr | None, "no flag"] = Field(None, description="Its password.")
     password_file: Path | None = Field(None, description="A file that holds the password.")
@@ -62,12 +62,24 @@ class Settings(BaseSettings):
     cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
     key_file: Path | None = Field(None, description="That certificate's private key.")
 
+    host: str = Field("127.0.0.1", description="The address to serve the page on.")
+    port: int | None = Field(None, ge=1, le=65535, description="The page's port.")
+    script: Path | None = Field(None, description="The check-in's words, in place of the default ones.")
+    keep_features: bool = Field(False, description="Offer each person to keep their features for training.")
+    api_token: Annotated[SecretStr | None, "no flag"] = Field(None, description="The local API's token.")
+
+    database: Annotated[str | None, Field(repr=False)] = Field(None, description="An SQLAlchemy URL.")
+    collector_id: str | None = Field(None, description="Each collector of one database needs its own.")
+    share: bool = Field(False, description="Share the load with the other collectors of this database.")
+    staff_password: Annotated[SecretStr | None, "no flag"] = Field(None, description="For the staff page.")
+    staff_password_file: Path | None = Field(None, description="A file that holds the staff page's password.")
+
     @field_validator("log_level", "mqtt_version", "device", mode="before")
     @classmethod
     def _as_lower_case_text(cls, value: object) -> str:
         return str(value).lower()
 
-    @field_validator("device_id")
+    @field_validator("device_id", "collector_id")
     @classmethod
     def _cannot_alter_a_topic(cls, value: str | None) -> str | None:
         if value is not None and not re.fullmatch(DEVICE_ID, value):

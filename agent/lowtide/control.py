@@ -4,8 +4,10 @@ import hashlib
 
 from pydantic import BaseModel, ValidationError
 
+from lowtide.audio.source import Source
 from lowtide.delivery.receipts import Receipt, Receipts
 from lowtide.errors import summarise
+from lowtide.features.kept import KeptFeatures
 from lowtide.listener import Listener, Refused
 from lowtide.messages import COMMAND, Command, Consent, Label, Reply, Start, now
 
@@ -36,11 +38,11 @@ def _id_in(payload: bytes) -> str | None:
 
 
 class Control:
-    def __init__(self, listener: Listener, receipts: Receipts) -> None:
-        self._listener, self._receipts = listener, receipts
+    def __init__(self, listener: Listener, receipts: Receipts, kept: KeptFeatures) -> None:
+        self._listener, self._receipts, self._kept = listener, receipts, kept
 
-    def handle(self, command: Command, source: str) -> Reply:
-        """Carry out `command` unless its id was seen before. `source` names the transport."""
+    def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
+        """Carry out `command` unless its id was seen before. A session hears `source`, if one is given."""
         digest = hashlib.sha256(command.model_dump_json().encode()).hexdigest()
         if receipt := self._receipts.find(command.id):
             if receipt.digest == digest:
@@ -49,7 +51,7 @@ class Control:
                 id=command.id, ok=False, error="invalid", detail="That id was used for another command."
             )
         try:
-            reply = Reply(id=command.id, ok=True, session=self._carry_out(command, source))
+            reply = Reply(id=command.id, ok=True, session=self._carry_out(command, transport, source))
         except Refused as refusal:
             session = None if isinstance(command, Start) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
@@ -57,14 +59,16 @@ class Control:
             self._receipts.keep(command.id, Receipt(digest, reply))
         return reply
 
-    def _carry_out(self, command: Command, source: str) -> str:
+    def _carry_out(self, command: Command, transport: str, source: Source | None) -> str:
         if isinstance(command, Start):
             if not command.consent:
                 raise Refused("no_consent", 'Send "consent": true once the person has agreed.')
             if command.expires and command.expires <= now():
                 raise Refused("expired", "The command expired before it arrived, by this device's clock.")
-            consent = Consent(source=source, version=command.consent_version)
-            return self._listener.start(consent, command.subject, command.silence_s, replace=command.replace)
+            consent = Consent(source=transport, version=command.consent_version)
+            return self._listener.start(
+                consent, command.subject, command.silence_s, replace=command.replace, source=source
+            )
         match command.action:
             case "stop":
                 self._listener.stop(command.session)
@@ -73,5 +77,15 @@ class Control:
             case "resume":
                 self._listener.resume(command.session)
             case "withdraw":
-                self._listener.withdraw(command.session, source)
+                self._withdraw(command.session, transport)
         return command.session
+
+    def _withdraw(self, session: str, transport: str) -> None:
+        try:
+            self._kept.erase(session)
+        except OSError as error:
+            raise Refused(
+                "fault", f"Cannot erase the kept features: {error.strerror}. Check the disk."
+            ) from error
+        finally:
+            self._listener.withdraw(session, transport)

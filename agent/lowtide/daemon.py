@@ -14,6 +14,7 @@ from typing import Self
 from lowtide import __version__, systemd
 from lowtide.audio.microphone import Microphone
 from lowtide.audio.playback import Playback
+from lowtide.audio.pushed import NoInput
 from lowtide.audio.source import Block, Source
 from lowtide.config import Settings
 from lowtide.control import Control, parse
@@ -23,6 +24,7 @@ from lowtide.delivery.outbox import Outbox
 from lowtide.delivery.receipts import Receipts
 from lowtide.delivery.store import claim
 from lowtide.errors import LowtideError
+from lowtide.features.kept import KeptFeatures
 from lowtide.inbox import COMMANDS_PER_S, Inbox
 from lowtide.listener import Listener, Refused
 from lowtide.messages import Command, Consent, Reply, Start, Status
@@ -45,7 +47,7 @@ def is_microphone(name: str) -> bool:
 def open_source(name: str) -> Source:
     if is_microphone(name):
         return Microphone(name.removeprefix("mic").removeprefix(":") or None)
-    return Playback(Path(name))
+    return NoInput() if name == "none" else Playback(Path(name))
 
 
 class Every:
@@ -75,7 +77,8 @@ class Daemon:
         self.listener = Listener(self._device, self.models, source, self.outbox)
         self.listener.check()
         self.listener.observers.append(self._count_overflow)
-        self.control = Control(self.listener, self._receipts)
+        self.kept = KeptFeatures(settings.state_dir)
+        self.control = Control(self.listener, self._receipts, self.kept)
         self.inbox = Inbox()
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()

@@ -24,7 +24,7 @@ Seconds = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, le=WITHDRAWN_SEQ)]
 
 
-def _rfc3339(time: datetime) -> str:
+def rfc3339(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -38,7 +38,7 @@ def now() -> datetime:
 
 Time = Annotated[
     AwareDatetime,
-    PlainSerializer(_rfc3339, when_used="json"),
+    PlainSerializer(rfc3339, when_used="json"),
     Field(json_schema_extra={"format": "date-time"}),
 ]
 
@@ -77,6 +77,15 @@ class _OfSession(_Published):
     session: Label
     subject: Label | None = None
     time: Time = Field(default_factory=now)
+    simulated: bool = False
+
+
+class Questionnaire(_OfSession):
+    """What the person answered by touch, after the session's final. It owes nothing to the model."""
+
+    type: Literal["questionnaire"] = "questionnaire"
+    instrument: Literal["PHQ-8"] = "PHQ-8"
+    total: Annotated[int, Field(ge=0, le=24)]
 
 
 class Risk(_OfSession):
@@ -96,6 +105,11 @@ class Risk(_OfSession):
     alerts: Count
     consent: Consent
     model: ModelInfo
+
+    def questionnaire(self, total: int) -> Questionnaire:
+        return Questionnaire(
+            **self.model_dump(include={"device", "session", "subject", "simulated"}), total=total
+        )
 
 
 class Alert(_OfSession):
@@ -125,6 +139,7 @@ class Status(_Published):
     overflows: Count = 0
     fault: str | None = None
     warnings: tuple[str, ...] = ()
+    simulated: bool = False
 
 
 class Reply(_Published):
@@ -164,13 +179,13 @@ class SessionCommand(_Command):
 
 
 Command = Start | SessionCommand
-Message = Risk | Alert | Reply
+Message = Risk | Alert | Questionnaire | Reply
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="action")])
 
 
 def json_schemas() -> dict[str, dict[str, Any]]:
     """One schema for each topic leaf."""
-    published: list[type[BaseModel]] = [Risk, Alert, Status, Reply]
+    published: list[type[BaseModel]] = [Risk, Alert, Questionnaire, Status, Reply]
     schemas = {kind.__name__.lower(): kind.model_json_schema(mode="serialization") for kind in published}
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {leaf: draft | schema for leaf, schema in (schemas | {"command": COMMAND.json_schema()}).items()}

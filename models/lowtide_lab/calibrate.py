@@ -37,13 +37,15 @@ def calibrate(settings: Settings, data: Path, out: Path | None, population: str 
                 f"The model is no better than chance on these people: AUC {auc}. "
                 "Do not use it for them; `lowtide train` fits one of their own."
             )
-        calibrated = sorted({digest(heard.visit) for heard, _ in judged})
-        validated_on = f"{(population or corpus.name)[:_LONGEST_NAME]} ({len(calibrated)} people)"
+        assessed = {heard.visit.person for heard, _ in judged}
+        validated_on = f"{(population or corpus.name)[:_LONGEST_NAME]} ({len(assessed)} people)"
         manifest = calibrated_on(bundle.manifest, judged).model_copy(update={"validated_on": validated_on})
         for name in FILES:
             shutil.copyfile(bundle.folder / name, folder / name)
         manifest = Bundle.seal(folder, manifest).manifest
-        history = history.model_copy(update={"calibrated_on": calibrated, "scale": corpus.scale})
+        history = history.model_copy(
+            update={"calibrated_on": sorted(set(map(digest, visits))), "scale": corpus.scale}
+        )
         history.write(folder)
         measured = f"AUC {auc} on {validated_on}, none of whom it was trained on."
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")

@@ -3,7 +3,9 @@
 import contextlib
 import io
 import logging
+import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,13 @@ from safetensors.numpy import save_file
 from torch import Tensor, nn
 
 from lowtide.features.voice import PROSODY_SIZE
-from lowtide.features.words import MAX_TOKENS
+from lowtide.features.words import STREAMS
 from lowtide.runtime.bundle import ADAPTER, ENCODER, FUSION, MATRICES, VOICE, HubModel
 from lowtide.runtime.hub import download
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.encoder import SentenceEncoder
-from lowtide_lab.networks.fusion import FusionNetwork
-from lowtide_lab.networks.voice import VOICE_SIZE, VoiceNetwork
+from lowtide_lab.networks.voice import VOICE_SIZE
 
 
 def export_matrices(folder: Path) -> None:
@@ -33,32 +34,41 @@ def export_encoder(source: HubModel, adapted: dict[str, Tensor], folder: Path) -
     head = {name: value for name, value in adapted.items() if name.startswith("head.")}
     encoder = SentenceEncoder(source, heads=bool(head))
     encoder.load_state_dict(head, strict=False)
-    length = torch.export.Dim("length", min=2, max=MAX_TOKENS)
-    model = to_onnx(encoder, {"tokens": torch.arange(5, 17)[None]}, {"tokens": {1: length}}, optimize=False)
-
-    with safe_open(download(source, "model.safetensors"), "np") as hub:
-        prefix, stored = encoder.bert.base_model_prefix, set(hub.keys())
-
-    def hub_name(name: str) -> str:
-        return f"{prefix}.{name}" if f"{prefix}.{name}" in stored else name
-
-    for initializer in model.graph.initializer:
-        name = initializer.name.removeprefix("bert.").replace("parametrizations.weight.original", "weight")
-        if hub_name(name) in stored:
-            initializer.ClearField("raw_data")
-            initializer.doc_string = hub_name(name)
-    onnx.save(model, folder / ENCODER)
-    adapters = {}
+    export_text_graph(encoder, [source], folder)
+    adapters, stored = {}, _hub_names(source)
     for key in adapted.keys() - head.keys():
         name, half = key.rsplit(".", 1)
-        adapters[f"{hub_name(name)}.{half}"] = adapted[key].numpy()
+        adapters[f"{stored[name]}.{half}"] = adapted[key].numpy()
     save_file(adapters, folder / ADAPTER)
+
+
+def export_text_graph(encoder: nn.Module, sources: Sequence[HubModel], folder: Path) -> None:
+    """`encoder` holds its hub models as `bert`, or as `parts.N.bert`. Their weights are left out."""
+    inputs = {name: torch.arange(5, 17 + index)[None] for index, name in enumerate(STREAMS[: len(sources)])}
+    lengths = [{1: torch.export.Dim.DYNAMIC} for _ in inputs]
+    model = to_onnx(encoder, inputs, lengths, optimize=False)
+    stored = list(map(_hub_names, sources))
+    for initializer in model.graph.initializer:
+        plain = initializer.name.replace("parametrizations.weight.original", "weight")
+        if found := re.fullmatch(r"(?:parts\.(\d)\.)?bert\.(.+)", plain):
+            index = int(found[1] or 0)
+            if name := stored[index].get(found[2]):
+                initializer.ClearField("raw_data")
+                initializer.doc_string = "+" * index + name
+    onnx.save(model, folder / ENCODER)
+
+
+def _hub_names(source: HubModel) -> dict[str, str]:
+    """From a weight's name in the bare model to the one in the hub's file, which may have a prefix."""
+    with safe_open(download(source, "model.safetensors"), "np") as hub:
+        names = list(hub.keys())
+    return {name.partition(".")[2]: name for name in names} | {name: name for name in names}
 
 
 def to_onnx(
     network: nn.Module,
     inputs: dict[str, Tensor],
-    dynamic: dict[str, Any] | None = None,
+    dynamic: list[Any] | None = None,
     *,
     optimize: bool = True,
 ) -> onnx.ModelProto:
@@ -82,16 +92,14 @@ def to_onnx(
     return model
 
 
-def export_voice(network: VoiceNetwork, folder: Path) -> None:
+def export_voice(network: nn.Module, folder: Path) -> None:
     inputs = {"mfcc": torch.zeros(1, 200, N_MFCC), "prosody": torch.zeros(1, PROSODY_SIZE)}
-    onnx.save(
-        to_onnx(network, inputs, {"mfcc": {1: torch.export.Dim.DYNAMIC}, "prosody": None}), folder / VOICE
-    )
+    onnx.save(to_onnx(network, inputs, [{1: torch.export.Dim.DYNAMIC}, None]), folder / VOICE)
 
 
-def export_fusion(network: FusionNetwork, folder: Path) -> None:
+def export_fusion(network: nn.Module, embedding_size: int, folder: Path) -> None:
     inputs = {
-        "words": torch.zeros(1, WINDOW, len(network.centre)),
+        "words": torch.zeros(1, WINDOW, embedding_size),
         "voices": torch.zeros(1, WINDOW, VOICE_SIZE),
     }
     onnx.save(to_onnx(network, inputs), folder / FUSION)

@@ -13,7 +13,7 @@ from lowtide_lab.hearing import Heard
 from lowtide_lab.judge import Judge, Verdict
 from lowtide_lab.progress import track
 from lowtide_lab.thresholds import calibrated
-from lowtide_lab.training.fusion import Curves
+from lowtide_lab.training.descent import Curves
 from lowtide_lab.training.learner import Learner
 
 Split = tuple[list[Heard], list[Heard]]  # those to learn from, and those to test on
@@ -64,7 +64,8 @@ def cross_validate(
         judges[index] = replace(one, manifest=calibrated_on(judge.manifest, others))
     curves = {
         name: np.mean([fit.curves[name] for fit in fits if fit.curves[name]], axis=0).round(4).tolist()
-        for name in fits[0].curves
+        for name, losses in fits[0].curves.items()
+        if losses
     }
     return CrossValidation(splits, judges, [pair for fold in verdicts for pair in fold], curves)
 

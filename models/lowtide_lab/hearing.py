@@ -8,6 +8,8 @@ from pathlib import Path
 import joblib
 
 from lowtide.config import Settings
+from lowtide.errors import LowtideError
+from lowtide.features.kept import KeptSession
 from lowtide.features.turn import FEATURES, Turn
 from lowtide.pipeline import Pipeline
 from lowtide.runtime.bundle import ADAPTER, ENCODER, MATRICES, Bundle
@@ -62,7 +64,11 @@ class Ears:
         return [self._remembered(*call) for call in calls]
 
     def hear_visits(self, visits: Sequence[Visit], doing: str) -> list[Heard]:
-        return list(map(Heard, visits, self.hear([visit.input for visit in visits], doing)))
+        heard = iter(self.hear([v.input for v in visits if not isinstance(v.input, KeptSession)], doing))
+        return [
+            Heard(v, self._recall(v.input) if isinstance(v.input, KeptSession) else next(heard))
+            for v in visits
+        ]
 
     def read(self, sessions: Sequence[Sequence[str]], doing: str) -> list[list[Turn]]:
         """For many typed sessions. A line that recurs, as half of a chat's do, is read once."""
@@ -70,6 +76,15 @@ class Ears:
         batches = [Typed(tuple(lines[at : at + _BATCH])) for at in range(0, len(lines), _BATCH)]
         turns = {turn.text: turn for batch in self.hear(batches, doing) for turn in batch}
         return [[turns[line] for line in session] for session in sessions]
+
+    def _recall(self, session: KeptSession) -> list[Turn]:
+        """Never cached: a withdrawal must leave no copy."""
+        if session.encoder != self._bundle.manifest.encoder_id:
+            raise LowtideError(
+                f"{session.path} was kept with another text encoder, and holds no words to encode again. "
+                "Use the bundle that the kiosk ran, or its recipe."
+            )
+        return session.turns()
 
     def _fingerprint(self, item: Input) -> str:
         manifest = self._bundle.manifest.with_whisper(self._settings.whisper)

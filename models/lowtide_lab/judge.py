@@ -1,6 +1,6 @@
 """Scores turns that were heard earlier, with the device's own scorer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -35,6 +35,7 @@ class Judge:
     voice: Network
     fusion: Network
     speakers: Floats
+    reread: Callable[[Sequence[Turn]], Sequence[Turn]] = list
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self:
@@ -42,11 +43,13 @@ class Judge:
         return cls(bundle.manifest, voice, fusion, load_file(bundle.folder / SPEAKERS)["projection"])
 
     def using(self, fitted: Fitted) -> Self:
-        return replace(self, voice=_Unexported(fitted.voice), fusion=_Unexported(fitted.fusion))
+        return replace(
+            self, voice=_Unexported(fitted.voice), fusion=_Unexported(fitted.fusion), reread=fitted.reread
+        )
 
     def __call__(self, turns: Iterable[Turn]) -> Verdict:
         scorer = Scorer(Window(self.voice, self.fusion), self.speakers, self.manifest)
-        for turn in turns:
+        for turn in self.reread(list(turns)):
             scorer.add(turn)
         return Verdict(scorer.assess(), scorer.evidence.pool.logit)
 

@@ -1,7 +1,7 @@
 """A recipe is a small TOML file that says how one model is trained."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -11,11 +11,20 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from lowtide.errors import LowtideError, summarise
+from lowtide.features.words import Reading
 from lowtide.runtime.bundle import HubModel
 from lowtide.textfiles import read_toml
+
+BERT = HubModel(repo="google-bert/bert-base-uncased", revision="86b5e0934494bd15c9632b12f734a8a67f723594")
+_BASE_EN = HubModel(repo="openai/whisper-base.en", revision="911407f4214e0e1d82085af863093ec0b66f9cd6")
+_TINY = HubModel(repo="openai/whisper-tiny", revision="169d4a4341b33bc18d8881c4b69c2e104e1cc0af")
+
+Depth = Literal["all", "all but the top", "word vectors"]
 
 
 class Section(BaseModel):
@@ -23,29 +32,82 @@ class Section(BaseModel):
 
 
 class EncoderRecipe(Section):
-    model: HubModel
+    model: HubModel = BERT
+    companion: HubModel | None = None
     hypothesis: str | None = None
     adapted_layers: PositiveInt = 8
     rank: PositiveInt = 8
     epochs: PositiveInt = 2
     learning_rate: PositiveFloat = 1e-3
 
+    @property
+    def sources(self) -> list[HubModel]:
+        return [self.model, *filter(None, [self.companion])]
+
+
+class NetworkRecipe(Section):
+    """A published architecture, in place of Lowtide's own."""
+
+    words: Literal[
+        "mean", "cnn", "gru", "bilstm", "transformer", "gru-cnn", "lenet", "tuned-pair", "tfidf", "none"
+    ]
+    depth: Depth = "all"
+    stems: bool = False
+    voice: Literal["none", "ours", "flat-mfcc", "spectrogram-cnn"] = "none"
+    fusion: Literal["add", "concat", "multiply", "tensor"] = "concat"
+    head: Literal["linear", "lstm", "logistic", "ridge", "svm", "knn", "tree", "xgboost"] = "linear"
+    optimiser: Literal["adam", "swarm"] = "adam"
+    epochs: PositiveInt = 3
+    fewest_steps: PositiveInt = 100
+    batch: PositiveInt = 16
+    learning_rate: PositiveFloat = 2e-3
+
+    @property
+    def is_neural(self) -> bool:
+        return self.head in ("linear", "lstm")
+
+
+class Paper(Section):
+    claim: str
+    data: Path | None = None  # within --data
+    differs: str
+
 
 class Recipe(Section):
     name: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
-    seed: int = 0
-    language: str = "en"
-    whisper: HubModel
-    language_finder: HubModel = HubModel(
-        repo="openai/whisper-tiny", revision="169d4a4341b33bc18d8881c4b69c2e104e1cc0af"
-    )
-    encoder: EncoderRecipe
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}$")] = "en"
+    whisper: HubModel = _BASE_EN
+    language_finder: HubModel = _TINY
+    encoder: EncoderRecipe = EncoderRecipe()
+    network: NetworkRecipe | None = None
+    paper: Paper | None = None
     folds: Annotated[int, Field(ge=2)] = 5
     voice_epochs: PositiveInt = 60
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0
     self_harm_threshold: PositiveFloat = 0.15
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        network, words = self.network, self.network.words if self.network else None
+        if self.language != "en" and self.whisper.repo.endswith(".en"):
+            raise ValueError("another language needs a multilingual whisper")
+        if (
+            not (words == "tuned-pair")
+            == bool(self.encoder.companion)
+            == bool(network and network.depth == "all but the top")
+        ):
+            raise ValueError("tuned-pair, encoder.companion and the depth 'all but the top' go together")
+        if network and words == "tfidf" and network.is_neural:
+            raise ValueError("tfidf needs a classical head")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        stems = self.network and self.network.stems and self.language == "en"
+        return Reading(self.encoder.hypothesis, tuple(sorted(ENGLISH_STOP_WORDS)) if stems else None)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 from sklearn.metrics import roc_auc_score
 
 from lowtide.config import Settings
+from lowtide.errors import LowtideError
 from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab import export
 from lowtide_lab.card import model_card
@@ -16,16 +17,17 @@ from lowtide_lab.corpora import open_data
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.folds import calibrated_on, cross_validate
-from lowtide_lab.hearing import Ears, lab_cache
+from lowtide_lab.hearing import Ears, lab_cache, memory
 from lowtide_lab.history import History, digest
 from lowtide_lab.judge import Judge
 from lowtide_lab.mfcc import HOP
 from lowtide_lab.networks.fusion import FusionNetwork
 from lowtide_lab.networks.voice import VoiceNetwork
 from lowtide_lab.outputs import new_bundle
+from lowtide_lab.papers.model import PaperModel
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.encoder import adapt_encoder, training_sentences
-from lowtide_lab.training.learner import Learner
+from lowtide_lab.training.learner import Fitted, Learner
 from lowtide_lab.training.open_model import OpenModel, OpenVoices
 from lowtide_lab.training.paired import PairedModel
 
@@ -35,6 +37,14 @@ log = logging.getLogger(__name__)
 def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -> None:
     torch.set_num_threads(settings.threads)
     recipe, corpus = Recipe.read(recipe_file), read_corpus(data)
+    if recipe.network and not recipe.network.is_neural:
+        raise LowtideError(
+            f"A {recipe.network.head} head cannot go into a bundle. `lowtide compare` measures it."
+        )
+    if corpus.classes:
+        raise LowtideError(
+            f"A bundle tells depressed from not, and {data} has other classes. Use `lowtide compare`."
+        )
     out = out or Path("bundles") / recipe.name
     with new_bundle(out) as folder:
         draft = draft_bundle(settings, recipe, data, folder)
@@ -45,16 +55,14 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
         learner = learner_for(settings, recipe, data, corpus, ears)
         validation = cross_validate(learner, Judge.of(draft), people, recipe.folds, recipe.seed)
         fitted = learner.fit(people)
-        export.export_voice(fitted.voice, folder)
-        export.export_fusion(fitted.fusion, folder)
-        manifest = Bundle.seal(folder, calibrated_on(draft.manifest, validation.verdicts)).manifest
+        manifest = _export(fitted, recipe, calibrated_on(draft.manifest, validation.verdicts), folder)
 
         labels, logits = zip(*((h.visit.depressed, v.logit) for h, v in validation.verdicts), strict=True)
         history = History(
             recipe=recipe,
             corpus=corpus.name,
             scale=corpus.scale,
-            open_data=open_data.is_open_data(data),
+            open_data=_is_open_model(recipe, data),
             curves=validation.curves,
             left_out_auc=round(roc_auc_score(labels, logits), 3),
             trained_on=sorted({digest(heard.visit) for heard in people}),
@@ -69,14 +77,16 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
 
 
 def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, ears: Ears) -> Learner:
-    if open_data.is_open_data(data):
+    if recipe.network:
+        return PaperModel(recipe, recipe.network, corpus, memory(settings))
+    if _is_open_model(recipe, data):
         return OpenModel(recipe, data, ears, OpenVoices(settings, recipe, data))
-    return PairedModel(recipe, corpus.scale, _has_default_encoder(recipe))
+    return PairedModel(recipe, corpus.scale, has_default_encoder(recipe))
 
 
 def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -> Bundle:
     """A bundle that can hear, so that features come from the device's own pipeline. It cannot score yet."""
-    if open_data.is_open_data(data):
+    if _is_open_model(recipe, data):
         projection, speaker_distance = OpenVoices(settings, recipe, data).speakers()
         save_file({"projection": projection}, folder / SPEAKERS)
         sentences = training_sentences(data, recipe.seed)
@@ -87,14 +97,14 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
     else:
         speaker_distance = Bundle.open(DEFAULT_BUNDLE).manifest.speaker_distance
         shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
-        if guarded := _has_default_encoder(recipe):
+        if guarded := has_default_encoder(recipe):
             for name in (ENCODER, ADAPTER):
                 shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
         else:
             export.export_encoder(recipe.encoder.model, {}, folder)
     export.export_matrices(folder)
     export.export_voice(VoiceNetwork(), folder)
-    export.export_fusion(FusionNetwork(export.embedding_size(folder), voice_cap=0), folder)
+    export.export_fusion(FusionNetwork(size := export.embedding_size(folder), voice_cap=0), size, folder)
     manifest = Manifest(
         name=recipe.name,
         language=recipe.language,
@@ -112,7 +122,24 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
     return Bundle.seal(folder, manifest)
 
 
-def _has_default_encoder(recipe: Recipe) -> bool:
+def _export(fitted: Fitted, recipe: Recipe, manifest: Manifest, folder: Path) -> Manifest:
+    if fitted.encoder:
+        export.export_text_graph(fitted.encoder, recipe.encoder.sources, folder)
+        save_file({}, folder / ADAPTER)
+        own = {"companion": recipe.encoder.companion, "stop_words": recipe.reading.stop_words}
+        manifest = manifest.model_copy(update=own)
+    export.export_voice(fitted.voice, folder)
+    export.export_fusion(fitted.fusion, export.embedding_size(folder), folder)
+    return Bundle.seal(folder, manifest).manifest
+
+
+def _is_open_model(recipe: Recipe, data: Path) -> bool:
+    return open_data.is_open_data(data) and recipe.network is None
+
+
+def has_default_encoder(recipe: Recipe) -> bool:
     """Then its adapted weights are reused, and with them the self-harm and relevance heads."""
+    if recipe.network:
+        return False
     default, encoder = Bundle.open(DEFAULT_BUNDLE).manifest, recipe.encoder
     return (encoder.model, encoder.hypothesis, recipe.language) == (default.encoder, default.hypothesis, "en")

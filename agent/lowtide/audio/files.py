@@ -1,6 +1,7 @@
 """Audio files, decoded piece by piece so that length costs no memory."""
 
 from collections.abc import Generator, Iterator
+from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -10,36 +11,40 @@ import numpy as np
 import soundfile
 
 from lowtide.audio import Floats
-from lowtide.audio.convert import Converter
+from lowtide.audio.convert import RATES, Converter
 from lowtide.errors import LowtideError
 
 # Named, because FFmpeg would also follow a playlist to other files and hosts.
 _CONTAINERS = "wav,w64,aiff,flac,ogg,mp3,aac,mov,matroska"
-_MIN_RATE = 4_000
 _BLOCK = 16_384
 
 
 def read_audio(path: Path) -> Generator[Floats]:
     """Yield the file's samples in blocks."""
-    converter = None
     try:
         with path.open("rb") as file:
-            # FFmpeg reads only some big-endian WAV files; libsndfile reads them all.
-            decode = _decode_big_endian if file.peek(4).startswith(b"RIFX") else _decode
-            for rate, frames in decode(file):
-                if rate < _MIN_RATE:
-                    raise LowtideError(f"{path} is sampled at {rate} Hz. Record at 8000 Hz or more.")
-                converter = converter or Converter(rate, frames.shape[1])
-                yield converter.convert(frames)
-    except (av.FFmpegError, soundfile.SoundFileError, ValueError) as error:
-        raise LowtideError(
-            f"{path} is damaged or is not audio. Give a whole WAV, FLAC, Ogg, MP3, M4A or WebM file."
-        ) from error
+            yield from decode_audio(file, path)
     except OSError as error:
         raise LowtideError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
+
+
+def decode_audio(file: BufferedReader, name: Path) -> Iterator[Floats]:
+    converter = None
+    try:
+        # FFmpeg reads only some big-endian WAV files; libsndfile reads them all.
+        decode = _decode_big_endian if file.peek(4).startswith(b"RIFX") else _decode
+        for rate, frames in decode(file) if file.peek(1) else ():
+            if rate not in RATES:
+                raise LowtideError(f"{name} is sampled at {rate} Hz. Record at 8 to 384 kHz.")
+            converter = converter or Converter(rate, frames.shape[1])
+            yield converter.convert(frames)
+    except (av.FFmpegError, soundfile.SoundFileError, ValueError) as error:
+        raise LowtideError(
+            f"{name} is damaged or is not audio. Give a whole WAV, FLAC, Ogg, MP3, M4A or WebM file."
+        ) from error
     if converter is None:
-        raise LowtideError(f"{path} holds no sound. Record or copy it again.")
-    yield converter.convert(frames[:0], last=True)
+        raise LowtideError(f"{name} holds no sound. Record or copy it again.")
+    yield converter.drain()
 
 
 def load_audio(path: Path) -> Floats:

@@ -45,7 +45,7 @@ class Playback:
             time.sleep(min(timeout, _TICK_S))
         lost = 0
         if self.backlog_s > BACKLOG_S:  # as a microphone would
-            lost = sum(len(self._take(RATE)) for _ in range(int(self.backlog_s) - BACKLOG_S // 2))
+            lost = sum(len(self._take(RATE)) for _ in range(round(self.backlog_s - BACKLOG_S / 2)))
         due = min(int((time.monotonic() - self._began) * RATE) - self._played, RATE // 4)
         samples = self._take(due)
         return Block(samples, lost, last=len(samples) < due)

@@ -61,7 +61,7 @@ def hush(seconds: float) -> Floats:
 def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Iterator[Process]:
     """`lowtide run`, once it is idle, with `samples` for a microphone."""
     device = f"bench-{new_id()[:8]}"
-    statuses: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    statuses: queue.SimpleQueue[object] = queue.SimpleQueue()
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Link(broker, f"lowtide-{device}-subscriber")) as link,

@@ -7,7 +7,6 @@ import sys
 def main() -> None:
     # numpy's threads would spin against Whisper's, for matrices too small to gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
     import typer
 

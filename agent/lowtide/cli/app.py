@@ -1,14 +1,15 @@
 """The commands and their arguments."""
 
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from lowtide import __version__
-from lowtide.cli.flags import BROKER, DEVICE, MODEL, Json, with_settings
+from lowtide.cli.flags import BROKER, DEVICE, KIOSK, MODEL, Json, with_settings
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 
@@ -26,12 +27,18 @@ def lowtide(context: typer.Context, version: Annotated[bool, typer.Option("--ver
 
 
 @app.command()
-@with_settings(*MODEL, "input")
-def demo(settings: Settings, json: Json = False) -> None:
+@with_settings(*MODEL, "input", "port", "script")
+def demo(
+    settings: Settings,
+    json: Json = False,
+    kiosk: Annotated[
+        bool, typer.Option("--kiosk", help="Serve the kiosk's page instead, until Ctrl-C.")
+    ] = False,
+) -> None:
     """Play a sample conversation, and show what an MQTT subscriber receives."""
     from lowtide.cli.demo import run_demo
 
-    run_demo(settings, json)
+    run_demo(settings, json, kiosk=kiosk)
 
 
 @app.command()
@@ -40,7 +47,51 @@ def run(settings: Settings) -> None:
     """Listen when told to, and publish the risk over MQTT."""
     from lowtide.cli.run import run_daemon
 
-    run_daemon(settings)
+    run_daemon(settings, kiosk=False)
+
+
+@app.command()
+@with_settings(*DEVICE, *KIOSK)
+def kiosk(settings: Settings) -> None:
+    """Run, and also serve the check-in page and the local API."""
+    from lowtide.cli.run import run_daemon
+
+    run_daemon(settings, kiosk=True)
+
+
+@app.command()
+@with_settings(*BROKER, "database", "collector_id", "share", "host", "port", "staff_password_file")
+def collect(settings: Settings) -> None:
+    """Store a fleet's messages, and with --port serve the staff page."""
+    with needs_extra("backend"):
+        from lowtide.backend.collect import collect
+
+    collect(settings, stop_on_signals)
+
+
+@app.command()
+@with_settings("database")
+def export(settings: Settings, format: Annotated[Literal["csv", "fhir"], typer.Option()] = "csv") -> None:
+    """Print the latest result of each session."""
+    with needs_extra("backend"):
+        from lowtide.backend.export import print_export
+
+    print_export(settings, format)
+
+
+@app.command()
+@with_settings(*BROKER)
+def simulate(
+    settings: Settings,
+    devices: Annotated[int, typer.Option(min=1, max=100_000)] = 10,
+    rate: Annotated[float, typer.Option(min=0.01, max=100_000, help="Messages a second, in all.")] = 5,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to play.")] = 60,
+    seed: int = 0,
+) -> None:
+    """Play a fleet of devices. Every message is marked as simulated."""
+    from lowtide.backend.simulate import simulate
+
+    simulate(settings, devices, rate, seconds, seed, stop_on_signals)
 
 
 @app.command()
@@ -135,6 +186,39 @@ def calibrate(
         from lowtide_lab.calibrate import calibrate
 
     calibrate(settings, data, out, population)
+
+
+@app.command()
+@with_settings("cache_dir", "threads")
+def compare(
+    settings: Settings,
+    recipes: Annotated[list[Path], typer.Argument(help="Each is tested against the first.")],
+    data: Data,
+    posts: Annotated[
+        Path | None, typer.Option(help="A table of texts and classes, in place of each paper's.")
+    ] = None,
+    most_posts: Annotated[int, typer.Option(min=20, help="A larger table is sampled.")] = 2000,
+    paired: Annotated[
+        Path | None, typer.Option(help="Recordings, for the recipes that use the voice.")
+    ] = None,
+    hear_with: Annotated[
+        Path | None, typer.Option(help="A recipe whose Whisper and encoder suit those.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="The report's folder; by default reports/comparison.")
+    ] = None,
+) -> None:
+    """Train several recipes on the same folds, and write one report."""
+    with needs_extra("lab"):
+        from lowtide_lab.compare import Options, compare
+
+    compare(settings, recipes, Options(data, posts, most_posts, paired, hear_with, seed), out)
+
+
+def stop_on_signals(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop())
 
 
 @contextmanager

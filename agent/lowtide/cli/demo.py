@@ -19,8 +19,8 @@ from lowtide.sample import SAMPLE
 _DEVICE = "demo"
 
 
-def run_demo(settings: Settings, as_json: bool) -> None:
-    source = settings.input if "input" in settings.model_fields_set else None
+def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
+    source = settings.input if kiosk or "input" in settings.model_fields_set else None
     view, ended = LiveView(), threading.Event()
 
     def heard(news: object) -> None:
@@ -39,9 +39,14 @@ def run_demo(settings: Settings, as_json: bool) -> None:
             ended.set()
 
     with embedded_broker() as broker, tempfile.TemporaryDirectory() as state:
-        own = {"device_id": _DEVICE, "input": source or str(SAMPLE), "state_dir": Path(state), "start": True}
+        own = {
+            "device_id": _DEVICE,
+            "input": source or str(SAMPLE),
+            "state_dir": Path(state),
+            "start": not kiosk,
+        }
         with (
-            supervised(settings.model_copy(update=own), broker) as daemon,
+            supervised(settings.model_copy(update=own), broker, kiosk=kiosk) as daemon,
             closing(Link(broker, "demo-subscriber")) as subscriber,
         ):
             daemon.listener.observers.append(heard)
@@ -49,5 +54,5 @@ def run_demo(settings: Settings, as_json: bool) -> None:
             subscriber.subscribe(topic(_DEVICE, "+"), received)
             if not as_json:
                 view.introduce(source or "a sample conversation", str(broker), topic(_DEVICE, "+"))
-            daemon.run(one_session=True)
+            daemon.run(one_session=not kiosk)
             ended.wait(timeout=2)

@@ -102,7 +102,7 @@ def _models(settings: Settings) -> Iterator[str]:
 
 def _broker(settings: Settings) -> Iterator[str]:
     broker, device = Broker.from_settings(settings), settings.required("device_id")
-    # Under the daemon's own client id, it would evict a daemon that is running.
+    # An id of its own, so as not to evict a running daemon (unless the broker assigns ids by user name).
     with closing(Link(broker, f"lowtide-{device}-doctor-{new_id()[:8]}")) as link:
         link.connect()
         yield f"connected to {broker}" + (" with TLS" if broker.tls else "")

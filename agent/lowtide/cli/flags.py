@@ -29,6 +29,7 @@ DEVICE = (
     "metrics_port",
     "metrics_host",
 )
+KIOSK = ("host", "port", "script", "keep_features")
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 

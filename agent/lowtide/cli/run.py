@@ -1,26 +1,30 @@
-"""`lowtide run`."""
+"""`lowtide run` and `lowtide kiosk`."""
 
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
-from lowtide.cli.app import needs_extra
+from lowtide.cli.app import needs_extra, stop_on_signals
 from lowtide.config import Settings
 from lowtide.daemon import Daemon, is_microphone
 from lowtide.delivery.broker import Broker
 
 
-def run_daemon(settings: Settings) -> None:
-    with supervised(settings, Broker.from_settings(settings)) as daemon:
+def run_daemon(settings: Settings, *, kiosk: bool) -> None:
+    with supervised(settings, Broker.from_settings(settings), kiosk=kiosk) as daemon:
         daemon.run(one_session=settings.start and not is_microphone(settings.input))
 
 
 @contextmanager
-def supervised(settings: Settings, broker: Broker) -> Iterator[Daemon]:
-    """A daemon that stops on a signal, with its metrics served."""
-    with Daemon(settings, broker) as daemon:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: daemon.stop())
+def supervised(settings: Settings, broker: Broker, *, kiosk: bool) -> Iterator[Daemon]:
+    """A daemon that stops on a signal, with its metrics and perhaps its page served."""
+    serve = None
+    if kiosk:
+        with needs_extra("kiosk"):
+            from lowtide.kiosk.server import prepare_kiosk
+
+        serve = prepare_kiosk(settings)
+    with Daemon(settings, broker) as daemon, serve(daemon) if serve else nullcontext():
+        stop_on_signals(daemon.stop)
         if settings.metrics_port:
             with needs_extra("metrics"):
                 from lowtide.metrics import serve_metrics

@@ -40,7 +40,7 @@ class Broker:
             raise LowtideError("The broker is no MQTT URL. Write mqtts://HOST[:PORT] or mqtt://localhost.")
         if url.password:
             raise LowtideError("A password in the URL shows in process lists. Use --password-file instead.")
-        if url.scheme == "mqtt" and not (_is_loopback(url.hostname) or settings.allow_plaintext):
+        if url.scheme == "mqtt" and not (is_loopback(url.hostname) or settings.allow_plaintext):
             raise LowtideError(
                 f"mqtt:// would send health data to {url.hostname} unencrypted. "
                 "Use mqtts://, or set allow_plaintext."
@@ -98,7 +98,7 @@ class Broker:
         return client
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:

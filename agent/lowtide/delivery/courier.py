@@ -18,7 +18,7 @@ from lowtide.messages import Status, now, topic
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY_S, _RETRY_S, _LONGEST_RETRY_S = 0.2, 2, 15
-_RETRY_ALL_S = 30
+_HELD_S, _RETRY_ALL_S = 5, 30
 _SETTLED_S = 60  # a connection that lasted this long was not evicted by a twin
 _STRIKES = 3
 
@@ -31,8 +31,9 @@ class Courier:
         self._device = status.device
         self._status = status  # only the latest matters, so it is not queued
         self._stopping = threading.Event()
-        self._refused: set[int] = set()
-        self._fatal: Counter[int] = Counter()  # some brokers refuse a letter by hanging up
+        self._refused: dict[int, float] = {}  # letters, and when each may be tried again
+        self._suspect: int | None = None  # the letter to blame, should the broker hang up now
+        self._hang_ups: Counter[int] = Counter()
         self._retry_all_at = 0.0
         self._evictions = 0
         self._logged: str | None = None
@@ -59,7 +60,7 @@ class Courier:
         )
         try:
             link.connect(will=(topic(self._device, "status"), self._offline().model_dump_json()))
-            if self._evictions < _STRIKES:
+            if self._evictions < _STRIKES and not self._refused:
                 log.info("Connected to the broker at %s.", self._broker)
                 self.complaint = self._logged = None
             if not link.subscribe(topic(self._device, "command"), self._receive):
@@ -71,6 +72,8 @@ class Courier:
             self._broker = replace(self._broker, mqtt5=False)
             return 0
         except Dropped as error:
+            if self._blame_a_letter():
+                return _FIRST_RETRY_S
             self._evictions = self._evictions + 1 if time.monotonic() - began < _SETTLED_S else 1
             if self._evictions < _STRIKES:
                 self._log(f"{error} Messages wait in the outbox.")
@@ -81,7 +84,7 @@ class Courier:
             )
             return float(min(_LONGEST_RETRY_S, _RETRY_S * 2 ** min(self._evictions - _STRIKES, 8)))
         except LinkError as error:
-            self._evictions = 0
+            self._evictions, self._suspect = 0, None
             self._log(f"{error} Messages wait in the outbox.")
             return _RETRY_S
         finally:
@@ -108,32 +111,43 @@ class Courier:
         """Of the letters refused before, each topic's oldest tries for the rest, which keeps the order."""
         if retry_all := time.monotonic() >= self._retry_all_at:
             self._retry_all_at = time.monotonic() + _RETRY_ALL_S
-        barred, refused = set(), set()
+        barred, waiting = set(), set()
         for letter in self._outbox.waiting():
-            hopeless = self._fatal[letter.id] >= _STRIKES or (
-                letter.id in self._refused and letter.leaf in barred
-            )
-            if (hopeless and not retry_all) or not self._send(link, letter):
+            waiting.add(letter.id)
+            due = self._refused.get(letter.id)
+            held = due is not None and (time.monotonic() < due or (letter.leaf in barred and not retry_all))
+            if held or not self._send(link, letter):
                 barred.add(letter.leaf)
-                refused.add(letter.id)
-        if self._refused and not refused:
+        if self._refused and not barred:
             self.complaint = None
-        self._refused = refused
+        self._refused = {id: due for id, due in self._refused.items() if barred and id in waiting}
         self._outbox.settle()
 
     def _send(self, link: Link, letter: Letter) -> bool:
-        try:
-            reason = link.publish(topic(self._device, letter.leaf), letter.body)
-        except Dropped:
-            self._fatal[letter.id] += 1
-            self._evictions -= self._fatal[letter.id] > 1
-            raise
-        self._fatal.pop(letter.id, None)
+        if self._suspect not in self._refused:
+            self._suspect = letter.id
+        reason = link.publish(topic(self._device, letter.leaf), letter.body)
+        self._suspect = letter.id if reason.is_failure else None
         if reason.is_failure:
+            self._refused[letter.id] = 0
             self._complain(f"The broker refuses {letter.leaf} messages: {reason}. Check its ACL.")
+        else:
+            self._hang_ups.pop(letter.id, None)
+            self._outbox.remove(letter)
+        return not reason.is_failure
+
+    def _blame_a_letter(self) -> bool:
+        """Some brokers hang up after refusing a letter, or instead. It must not keep the others back."""
+        suspect, self._suspect = self._suspect, None
+        if suspect is None:
             return False
-        self._outbox.remove(letter)
-        return True
+        self._hang_ups[suspect] += 1
+        if guilty := suspect in self._refused or self._hang_ups[suspect] >= _STRIKES:
+            self._refused[suspect] = time.monotonic() + _HELD_S
+            self._complain(
+                self.complaint or "The broker hangs up on one of the messages. Check its ACL and limits."
+            )
+        return guilty or self._hang_ups[suspect] > 1
 
     def _publish_status(self, link: Link, status: Status) -> None:
         status = status.model_copy(update={"time": now(), "outbox_depth": self._outbox.depth})
@@ -147,7 +161,7 @@ class Courier:
 
     def _receive(self, message: MQTTMessage) -> None:
         if not message.retain:  # it would be replayed at every reconnect, long after anyone consented
-            self._on_command(message.payload)
+            self._on_command(bytes(message.payload))
 
     def _complain(self, complaint: str) -> None:
         self.complaint = complaint

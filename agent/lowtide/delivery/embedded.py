@@ -29,5 +29,5 @@ def embedded_broker() -> Iterator[Broker]:
     try:
         yield Broker("127.0.0.1", port, mqtt5=False)
     finally:
-        asyncio.run_coroutine_threadsafe(server.shutdown(), loop).result(timeout=5)
+        # Not `server.shutdown()`, which can wait for ever on a client that has left.
         loop.call_soon_threadsafe(loop.stop)

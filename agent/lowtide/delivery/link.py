@@ -61,6 +61,8 @@ class Link:
             reason = self._answer()
         except Dropped:
             raise LinkError(self._broker.explain_hang_up()) from None
+        except LinkError as error:
+            raise LinkError(f"{error} If it lacks MQTT 5, set mqtt_version to 3.1.1.") from None
         if reason == "Unsupported protocol version" and self._broker.mqtt5:
             raise OldBroker(f"The broker at {self._broker} lacks MQTT 5. Set mqtt_version to 3.1.1.")
         if reason.is_failure:

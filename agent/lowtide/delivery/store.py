@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -42,13 +43,14 @@ class Reserve:
         self._path = folder / "reserve"
 
     def hold(self) -> bool:
+        """Return whether it is held, with as much again to spare."""
         try:
             if not self._path.exists() or self._path.stat().st_size < _RESERVE_BYTES:
                 self._path.write_bytes(os.urandom(_RESERVE_BYTES))  # some file systems compress zeros
+            return shutil.disk_usage(self._path).free >= _RESERVE_BYTES
         except OSError:
             self.release()
             return False
-        return True
 
     def release(self) -> None:
         with contextlib.suppress(OSError):

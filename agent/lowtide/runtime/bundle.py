@@ -47,6 +47,8 @@ class Manifest(_Strict):
     language_finder: HubModel
     encoder: HubModel
     hypothesis: str | None  # the second sentence, for an encoder that reads pairs
+    companion: HubModel | None = None  # a second text model, beside the encoder
+    stop_words: tuple[str, ...] | None = None
     mfcc_hop: Annotated[int, Field(gt=0)]
     least_relevance: float  # the pooled weight below which a session is off topic
     self_harm_threshold: float
@@ -67,6 +69,10 @@ class Manifest(_Strict):
     def id(self) -> str:
         """Changes with anything that can change a score."""
         return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+    @property
+    def text_models(self) -> list[HubModel]:
+        return [self.encoder, *filter(None, [self.companion])]
 
     @property
     def encoder_id(self) -> str:

@@ -16,7 +16,8 @@ from lowtide.runtime.quantize import quantize
 
 
 def convert_encoder(bundle: Bundle, folder: Path, *, int8: bool) -> None:
-    shutil.copyfile(download(bundle.manifest.encoder, "tokenizer.json"), folder / "tokenizer.json")
+    for index, source in enumerate(bundle.manifest.text_models):
+        shutil.copyfile(download(source, "tokenizer.json"), folder / f"tokenizer-{index}.json")
     target = folder / ENCODER
     # Folding turns the transposed weights into constants, which is what the quantizer looks for.
     options = onnxruntime.SessionOptions()
@@ -32,14 +33,14 @@ def convert_encoder(bundle: Bundle, folder: Path, *, int8: bool) -> None:
 
 
 def _filled(bundle: Bundle) -> bytes:
-    """An emptied initializer names the hub's tensor in its doc string."""
+    """An emptied initializer names the hub's tensor in its doc string; a companion's after a `+`."""
     model = onnx.load(bundle.folder / ENCODER, load_external_data=False)
     adapter = load_file(bundle.folder / ADAPTER)
-    with safe_open(download(bundle.manifest.encoder, "model.safetensors"), "np") as hub:
-        for initializer in model.graph.initializer:
-            if name := initializer.doc_string:
-                weight = hub.get_tensor(name).astype(np.float32)
-                if f"{name}.up" in adapter:
-                    weight += adapter[f"{name}.up"].astype(np.float32) @ adapter[f"{name}.down"]
-                initializer.CopyFrom(numpy_helper.from_array(weight, initializer.name))
+    hubs = [safe_open(download(source, "model.safetensors"), "np") for source in bundle.manifest.text_models]
+    for initializer in model.graph.initializer:
+        if name := initializer.doc_string:
+            weight = hubs[name.startswith("+")].get_tensor(name.removeprefix("+")).astype(np.float32)
+            if f"{name}.up" in adapter:
+                weight += adapter[f"{name}.up"].astype(np.float32) @ adapter[f"{name}.down"]
+            initializer.CopyFrom(numpy_helper.from_array(weight, initializer.name))
     return bytes(model.SerializeToString())

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from lowtide.audio import RATE, Floats
 from lowtide.config import Settings
 from lowtide.features.voice import Mfcc
-from lowtide.features.words import TextEncoder
+from lowtide.features.words import Reading, TextEncoder
 from lowtide.runtime.bundle import (
     DEFAULT_BUNDLE,
     ENCODER,
@@ -91,7 +91,8 @@ def _language_finder(bundle: Bundle, settings: Settings, device: str) -> Languag
 def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
     folder = prepared_encoder(bundle, settings.cache_dir, device)
     graph = Graph(folder / ENCODER, settings.threads, device)
-    encoder = TextEncoder(graph, folder / "tokenizer.json", bundle.manifest.hypothesis)
+    reading = Reading(bundle.manifest.hypothesis, bundle.manifest.stop_words)
+    encoder = TextEncoder(graph, sorted(folder.glob("tokenizer*.json")), reading)
     encoder.encode("Warming up.")
     return encoder
 

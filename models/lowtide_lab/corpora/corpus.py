@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lowtide.features.kept import KeptSession
 from lowtide_lab.inputs import Input
 
 Sex = Literal["female", "male"]
@@ -32,12 +33,13 @@ class Visit:
     """One session. A person may have several, and they always fall on the same side of a split."""
 
     person: str
-    input: Input
+    input: Input | KeptSession
     depressed: bool
     severity: float | None = None
     sex: Sex | str | None = None
     age: float | None = None
     held_out: bool = False  # the corpus itself keeps this person for testing
+    condition: str | None = None  # a post's class
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,4 @@ class Corpus:
     visits: tuple[Visit, ...]
     scale: Scale = PHQ
     notes: tuple[str, ...] = ()  # what was skipped or mended, for the user to read
+    classes: tuple[str, ...] = ()  # of posts, unless they are just depressed or not; depression comes first

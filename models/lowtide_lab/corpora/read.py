@@ -4,16 +4,19 @@ import logging
 from pathlib import Path
 
 from lowtide.errors import LowtideError
+from lowtide.features import kept
 from lowtide_lab.corpora import daic, eatd, open_data
-from lowtide_lab.corpora.corpus import Corpus
+from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
 from lowtide_lab.corpora.manifest import read_manifest
-from lowtide_lab.corpora.table import SUFFIXES
+from lowtide_lab.corpora.posts import read_posts
+from lowtide_lab.corpora.table import SUFFIXES, MissingColumns
 
 log = logging.getLogger(__name__)
 
 _EXPECTED = (
     f"Give a manifest ({', '.join(SUFFIXES)}), or a folder that holds a manifest.csv, "
-    "DAIC-WOZ (300_P/300_TRANSCRIPT.csv), E-DAIC (300_P/300_Transcript.csv) or EATD (t_1/new_label.txt)."
+    "DAIC-WOZ (300_P/300_TRANSCRIPT.csv), E-DAIC (300_P/300_Transcript.csv), "
+    "EATD (t_1/new_label.txt) or a kiosk's kept features."
 )
 
 
@@ -29,7 +32,7 @@ def _read(path: Path) -> Corpus:
         if path.is_dir():
             return _read_folder(path.resolve())
         if path.is_file() and path.suffix.lower() in SUFFIXES:
-            return read_manifest(path)
+            return _read_table(path)
         problem = "is not a corpus" if path.exists() else "does not exist"
     except OSError as error:
         raise LowtideError(
@@ -38,9 +41,21 @@ def _read(path: Path) -> Corpus:
     raise LowtideError(f"{path} {problem}. {_EXPECTED}")
 
 
+def _read_table(path: Path) -> Corpus:
+    try:
+        return read_manifest(path)
+    except MissingColumns as error:
+        try:
+            return read_posts(path)
+        except MissingColumns:
+            raise error from None
+
+
 def _read_folder(folder: Path) -> Corpus:
     if open_data.is_open_data(folder):
         return open_data.respondents(folder)
+    if paths := sorted(path for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth + kept.SUFFIX)):
+        return _read_kept(paths)
     for path in sorted(folder.iterdir()):
         if path.name.lower() == "manifest.csv":
             return read_manifest(path)
@@ -59,3 +74,10 @@ def _read_folder(folder: Path) -> Corpus:
         raise LowtideError(f"{folder} holds {' and '.join(found)}. Give the folder of one of them.")
     [(read, root)] = found.values()
     return read(root)
+
+
+def _read_kept(paths: list[Path]) -> Corpus:
+    """The kiosk does not know who stands at it, so each session counts as a person."""
+    sessions = {path.stem: kept.KeptSession.open(path) for path in paths}
+    visits = (Visit(name, one, one.phq8 >= PHQ.cutoff, one.phq8) for name, one in sessions.items())
+    return Corpus("kept features", tuple(visits))

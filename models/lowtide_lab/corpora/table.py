@@ -33,6 +33,10 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
+class MissingColumns(LowtideError):
+    """It may be a table of another kind."""
+
+
 @dataclass(frozen=True)
 class Row:
     path: Path
@@ -92,7 +96,7 @@ def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
     if not tables:
         wanted = "; ".join(" or ".join(need) for need in nearest[1])
         place = f"{path}, line {nearest[0]}: the header lacks" if nearest[0] else f"{path} has no header with"
-        raise LowtideError(f"{place} these columns: {wanted}. Add or rename them.")
+        raise MissingColumns(f"{place} these columns: {wanted}. Add or rename them.")
     tables = [rows for rows in tables if rows]
     if not tables:
         raise LowtideError(f"{path} has no rows under its header. Add some.")

@@ -77,7 +77,7 @@ def _real(settings: Settings, voices: OpenVoices, eatd: Path | None) -> Check:
     if eatd:
         network, visits, hear = voices.network(), read_corpus(eatd).visits, memory(settings).cache(_voices_of)
         sadness = [
-            np.mean([apply_voice(network, voice)[1] for voice in hear(visit)] or [0])
+            np.mean([float(apply_voice(network, voice)[1]) for voice in hear(visit)] or [0.0])
             for visit in track(visits, "Hearing EATD-Corpus")
         ]
         outcomes = Outcomes.ranked([Heard(visit, []) for visit in visits], np.array(sadness))

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from lowtide.config import Settings
 from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import Bundle, HubModel
+from lowtide.runtime.bundle import Bundle
 from lowtide.runtime.hub import download
 from lowtide_lab import examples
 from lowtide_lab.corpora import open_data
@@ -23,10 +23,8 @@ from lowtide_lab.hearing import Ears, memory
 from lowtide_lab.judge import Judge
 from lowtide_lab.networks.encoder import SentenceEncoder
 from lowtide_lab.progress import track
+from lowtide_lab.recipe import BERT
 
-_PLAIN_BERT = HubModel(
-    repo="google-bert/bert-base-uncased", revision="86b5e0934494bd15c9632b12f734a8a67f723594"
-)
 _WORDS_AN_HOUR = 9000
 
 
@@ -182,8 +180,8 @@ def off_topic_check(on: str, levels: Array) -> Check:
 @torch.no_grad()
 def _plain_bert(texts: list[str]) -> list[Array]:
     """The mean of bert-base's states over the whole text."""
-    encoder = SentenceEncoder(_PLAIN_BERT, heads=False).eval()
-    tokenizer = Tokenizer.from_file(str(download(_PLAIN_BERT, "tokenizer.json")))
+    encoder = SentenceEncoder(BERT, heads=False).eval()
+    tokenizer = Tokenizer.from_file(str(download(BERT, "tokenizer.json")))
     tokenizer.enable_truncation(512)
     return [
         encoder(torch.tensor([tokenizer.encode(text).ids]))[0][0].numpy()

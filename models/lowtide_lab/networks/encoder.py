@@ -14,16 +14,18 @@ from lowtide_lab.examples import ABOUT_THE_SPEAKER, TAGS
 _RELATIVE_REACH = 48  # tokens
 
 
+def pretrained(source: HubModel) -> Any:
+    download(source, "config.json")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    folder = download(source, "model.safetensors").parent
+    return transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
+
+
 class SentenceEncoder(nn.Module):
     def __init__(self, source: HubModel, *, heads: bool = True) -> None:
         super().__init__()
-        download(source, "config.json")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        self.bert: Any = transformers.AutoModel.from_pretrained(
-            download(source, "model.safetensors").parent, dtype=torch.float32
-        )
-        self.bert.requires_grad_(False)
+        self.bert = pretrained(source)
         if self.bert.config.model_type == "deberta-v2":
             _shorten_reach(self.bert.encoder)
         self.head = nn.Linear(2 * self.bert.config.hidden_size, len(TAGS) + 1) if heads else None

@@ -45,7 +45,7 @@ class VoiceNetwork(nn.Module):
             return (values * weights).sum(1) / weights.sum(1).clamp(min=1e-3)
 
         def grouped(values: Tensor) -> Tensor:
-            return mean(values.square(), loud).unflatten(1, (_FINE_GROUPS, -1)).mean(2)
+            return torch.unflatten(mean(values.square(), loud), 1, (_FINE_GROUPS, -1)).mean(2)
 
         envelope, fine = mfcc[..., :_ENVELOPE], mfcc[..., _ENVELOPE:]
         statistics = [

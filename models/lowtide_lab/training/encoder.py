@@ -93,7 +93,7 @@ def adapt_encoder(
     trained = {name: value for name, value in encoder.named_parameters() if value.requires_grad}
     optimiser = torch.optim.AdamW(trained.values())
     hard, passes = [text for text in small_talk if _MISTAKABLE.search(text)], 0
-    inputs = repr((recipe.model_dump(), sentences, small_talk, seed))
+    inputs = repr((recipe.model_dump(exclude_none=True), sentences, small_talk, seed))
     checkpoint = checkpoints / f"encoder-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.pt"
     if checkpoint.exists():
         weights, optimiser_state, hard, passes = torch.load(checkpoint)
@@ -131,7 +131,8 @@ def _loss(logits: Tensor, severity: Tensor, batch: list[Example]) -> Tensor:
     allowed = torch.tensor([[tag in example.tags for tag in TAGS] for example in batch])
     tagging = -logits.log_softmax(-1).masked_fill(~allowed, -torch.inf).logsumexp(-1).mean()
     targets, weights = torch.tensor([_severity(example) for example in batch]).T
-    return tagging + 1.5 * (weights * (severity - (targets - _SEVERITY_MEAN) / _SEVERITY_SCALE) ** 2).mean()
+    errors: Tensor = severity - (targets - _SEVERITY_MEAN) / _SEVERITY_SCALE
+    return tagging + 1.5 * torch.mean(weights * errors**2)
 
 
 def _severity(example: Example) -> tuple[float, float]:

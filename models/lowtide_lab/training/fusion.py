@@ -14,10 +14,10 @@ from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weigh
 from lowtide_lab.corpora.corpus import Scale
 from lowtide_lab.hearing import Heard
 from lowtide_lab.networks.fusion import FusionNetwork
+from lowtide_lab.training.descent import Curves, descend
 
 _BATCH = 32
 _FEWEST_STEPS = 100
-_CURVE_POINTS = 10
 _SURE = 2.0
 _GRADE_EMPHASIS = 30
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
@@ -32,8 +32,6 @@ class Case:
     target: float
     weight: float = 1.0
 
-
-Curves = dict[str, list[float]]  # losses at equal intervals of training
 
 # Gives each turn of each case its voice embedding.
 Voices = Callable[[list[Case], np.random.Generator], list[Tensor]]
@@ -89,28 +87,13 @@ def fit_fusion(
     also: Sequence[nn.Module] = (),
 ) -> Curves:
     """Train `network` and those in `also`. `left_out` is only watched, for the curves."""
-    rng, trained = np.random.default_rng(seed), nn.ModuleList([network, *also])
-    optimiser = torch.optim.AdamW(trained.parameters(), learning_rate, weight_decay=0.1)
-    steps = max(_FEWEST_STEPS, epochs * len(cases) // _BATCH)
-    curves: Curves = {"training": [], "left out": []}
-    for _ in range(_CURVE_POINTS):
-        trained.train()
-        losses = []
-        for _ in range(steps // _CURVE_POINTS):
-            batch = [_window(cases[index], small_talk, rng) for index in rng.permutation(len(cases))[:_BATCH]]
-            loss = _loss(network, batch, voices(batch, rng), rng)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            losses.append(loss.item())
-        trained.eval()
-        curves["training"].append(float(np.mean(losses)))
-        if left_out:
-            same = np.random.default_rng(seed)
-            batch = [_window(case, (), same) for case in left_out]
-            with torch.no_grad():
-                curves["left out"].append(_loss(network, batch, voices(batch, same), same).item())
-    return curves
+
+    def prepare(chosen: list[Case], rng: np.random.Generator) -> Callable[[], Tensor]:
+        batch = [_window(case, small_talk, rng) for case in chosen]
+        return lambda: _loss(network, batch, voices(batch, rng), rng)
+
+    steps, trained = max(_FEWEST_STEPS, epochs * len(cases) // _BATCH), nn.ModuleList([network, *also])
+    return descend(trained, cases, prepare, steps, _BATCH, learning_rate, seed, left_out=left_out)
 
 
 def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) -> Case:

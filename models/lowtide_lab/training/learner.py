@@ -1,20 +1,24 @@
 """What every way of fitting a model has in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from torch import nn
+
+from lowtide.features.turn import Turn
 from lowtide_lab.hearing import Heard
-from lowtide_lab.networks.fusion import FusionNetwork
-from lowtide_lab.networks.voice import VoiceNetwork
-from lowtide_lab.training.fusion import Curves
+from lowtide_lab.training.descent import Curves
 
 
 @dataclass(frozen=True)
 class Fitted:
-    voice: VoiceNetwork
-    fusion: FusionNetwork
+    voice: nn.Module
+    fusion: nn.Module
     curves: Curves
+    # Where part of the text encoder was trained too: that encoder, and the turns as it would make them.
+    encoder: nn.Module | None = None
+    reread: Callable[[Sequence[Turn]], Sequence[Turn]] = list
 
 
 class Learner(Protocol):

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lowtide_lab.corpora.corpus import Scale
 from lowtide_lab.hearing import Heard
@@ -45,7 +45,7 @@ class PairedModel:
         return Fitted(voice, fusion, curves)
 
 
-def embed_voices(network: VoiceNetwork, cases: list[Case], rng: np.random.Generator) -> list[Tensor]:
+def embed_voices(network: nn.Module, cases: list[Case], rng: np.random.Generator) -> list[Tensor]:
     voices = [turn.voice for case in cases for turn in case.turns]
     embedded = torch.zeros(len(voices), VOICE_SIZE)
     if len(spoken := [voice for voice in voices if voice]) > 1:

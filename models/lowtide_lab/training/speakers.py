@@ -1,6 +1,5 @@
 """Learns which differences in a voiceprint mean another person, and which only another mood."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,19 +22,22 @@ _DIRECTIONS = 12
 _SHRINKAGE = 0.2
 _FOLDS = 4
 
+Speaker = tuple[bool, Floats]  # whether it is a woman, and the voiceprints
 
-def hear_readers(paths: list[Path], seed: int) -> list[Floats]:
+
+def hear_readers(paths: list[Path], seed: int) -> list[Speaker]:
     """Each reader's voiceprints, in quiet and in noise: a fan that starts up is no second person."""
     rng, silero, mfcc = np.random.default_rng(seed), load_silero(), device_mfcc()
     readers = []
     for path in track(paths, "Hearing the readers"):
         clean = find_utterances(silero, load_audio(path))
         noisy = [replace(u, samples=degrade.with_noise(u.samples, rng.uniform(15, 35), rng)) for u in clean]
-        readers.append(_joined([voiceprints(describe_voice(u, 1, mfcc)) for u in clean + noisy]))
+        prints = _joined([voiceprints(describe_voice(u, 1, mfcc)) for u in clean + noisy])
+        readers.append((path.name.startswith("F"), prints))
     return readers
 
 
-def fit_speakers(readers: list[Floats], actors: list[ActedVoice]) -> tuple[Floats, float]:
+def fit_speakers(readers: list[Speaker], actors: list[ActedVoice]) -> tuple[Floats, float]:
     """Return the projection, and the furthest that a change of mood moved an actor who was left out."""
     names, furthest = sorted({voice.actor for voice in actors}), 0.0
     for fold in range(_FOLDS):
@@ -56,7 +58,7 @@ def prints_of(actors: list[ActedVoice], name: str, *emotions: str) -> Floats:
 def turns_sad(actors: list[ActedVoice], name: str) -> list[Floats]:
     """Sessions of one actor, who begins in another mood."""
     sad = prints_of(actors, name, "sad")
-    return [_joined([prints_of(actors, name, before), sad]) for before in ("neutral", "calm", "happy")]
+    return [_joined([prints_of(actors, name, before), sad]) for before in ("neutral", "calm")]
 
 
 def widest_split(projection: Floats, prints: Floats) -> float:
@@ -68,16 +70,21 @@ def widest_split(projection: Floats, prints: Floats) -> float:
     return widest
 
 
-def _projection(readers: list[Floats], actors: list[ActedVoice]) -> Floats:
+def _projection(readers: list[Speaker], actors: list[ActedVoice]) -> Floats:
     """Linear discriminants. Readers and actors count equally towards how one person varies."""
-    by_actor = defaultdict(list)
-    for voice in actors:
-        by_actor[voice.actor].append(voiceprints(voice.variants[0]))
-    groups = [[p for p in people if len(p) > 1] for people in (readers, map(_joined, by_actor.values()))]
-    within = np.mean([np.cov(_joined([p - p.mean(0) for p in people]).T) for people in groups], axis=0)
+    moods = {voice.emotion for voice in actors}
+    acting = [
+        (int(name) % 2 == 0, prints_of(actors, name, *moods)) for name in sorted({v.actor for v in actors})
+    ]
+    groups = [[speaker for speaker in people if len(speaker[1]) > 1] for people in (readers, acting)]
+    within = np.mean([np.cov(_joined([p - p.mean(0) for _, p in people]).T) for people in groups], axis=0)
     within = (1 - _SHRINKAGE) * within + _SHRINKAGE * np.diag(within.diagonal())
-    between = np.cov(np.stack([prints.mean(0) for people in groups for prints in people]).T)
-    return np.ascontiguousarray(scipy.linalg.eigh(between, within)[1][:, -_DIRECTIONS:], np.float32)
+    means = np.stack([prints.mean(0) for people in groups for _, prints in people])
+    directions = scipy.linalg.eigh(np.cov(means.T), within)[1][:, -_DIRECTIONS:]
+    # Those mostly tell microphones apart. What parts women's voices from men's also holds at one microphone.
+    female = np.array([female for people in groups for female, _ in people])
+    sex = np.linalg.solve(within, means[female].mean(0) - means[~female].mean(0))
+    return np.column_stack([directions, sex / np.sqrt(sex @ within @ sex)]).astype(np.float32, order="C")
 
 
 def _joined(prints: list[Floats]) -> Floats:

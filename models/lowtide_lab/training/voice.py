@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lowtide.audio import Floats
 from lowtide.audio.files import load_audio
@@ -77,9 +77,12 @@ def stack_voices(voices: list[Voice], rng: np.random.Generator, frames: int = 20
 
 
 @torch.no_grad()
-def apply_voice(network: VoiceNetwork, voice: Voice) -> tuple[Floats, float]:
-    embedding, sadness = network(torch.from_numpy(voice.mfcc[None]), torch.from_numpy(voice.prosody[None]))
-    return embedding[0].numpy(), sadness.item()
+def apply_voice(network: nn.Module, voice: Voice) -> list[Floats]:
+    """The embedding, and from our own network also the logit of sadness."""
+    return [
+        output[0].numpy()
+        for output in network(torch.from_numpy(voice.mfcc[None]), torch.from_numpy(voice.prosody[None]))
+    ]
 
 
 def _varied(samples: Floats, rng: np.random.Generator) -> Floats:

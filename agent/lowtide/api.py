@@ -1,0 +1,58 @@
+"""Lowtide inside your own program: samples or typed turns in, assessments out. No broker, no disk."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowtide.audio import RATE
+from lowtide.audio.convert import Converter
+from lowtide.config import Settings
+from lowtide.errors import LowtideError
+from lowtide.pipeline import Event, Pipeline
+from lowtide.runtime.models import Models
+from lowtide.scoring.levels import Assessment
+
+__all__ = ["Assessment", "Conversation", "Event", "Lowtide", "LowtideError"]
+
+
+class Lowtide:
+    """The models. Load them once; keywords are settings, such as `bundle` or `threads`."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._models = Models.load(Settings.load(**settings))
+
+    def conversation(self, rate: int = RATE, channels: int = 1) -> "Conversation":
+        """Begin with a person who has consented."""
+        return Conversation(Pipeline(self._models), Converter(rate, channels))
+
+
+class Conversation:
+    """One person. Use it from one thread at a time."""
+
+    def __init__(self, pipeline: Pipeline, converter: Converter) -> None:
+        self._pipeline, self._converter = pipeline, converter
+
+    @property
+    def assessment(self) -> Assessment:
+        return self._pipeline.assessment
+
+    def hear(
+        self, samples: bytes | NDArray[np.int16] | NDArray[np.floating], *, live: bool = False
+    ) -> list[Event]:
+        """Take 16-bit PCM, or floats between -1 and 1. Return an event for each utterance that ended.
+
+        With `live`, pauses are used to work ahead, so the event comes as soon as the silence is over.
+        """
+        events = self._pipeline.hear(self._converter.take(samples))
+        if live:
+            self._pipeline.anticipate()
+        return events
+
+    def read(self, text: str) -> Event:
+        """Take one typed turn."""
+        return self._pipeline.read(text)
+
+    def flush(self) -> list[Event]:
+        """End the open utterance now: when the sound ends, or before your device speaks."""
+        return self._pipeline.hear(self._converter.drain()) + self._pipeline.flush()

@@ -1,0 +1,62 @@
+"""PCM from a program that owns the microphone."""
+
+import queue
+import time
+
+import numpy as np
+
+from lowtide.audio import RATE
+from lowtide.audio.convert import Converter
+from lowtide.audio.source import Block, SourceError
+
+_ABANDONED_S = 120
+
+
+class Pushed:
+    """One thread pushes and another reads. The pusher should wait while `backlog_s` is high."""
+
+    def __init__(self, rate: int, channels: int) -> None:
+        self._converter = Converter(rate, channels)
+        self._queue: queue.SimpleQueue[Block] = queue.SimpleQueue()
+        self._pushed = self._read = 0
+        self._heard_at: float | None = None  # None while closed
+
+    @property
+    def backlog_s(self) -> float:
+        return (self._pushed - self._read) / RATE
+
+    def push(self, pcm: bytes) -> None:
+        """What comes during a pause is dropped."""
+        samples = self._converter.take(pcm)
+        if self._heard_at is not None:
+            self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
+            for at in range(0, len(samples), RATE):
+                self._queue.put(Block(samples[at : at + RATE]))
+
+    def check(self) -> None:
+        pass
+
+    def open(self, *, resume: bool) -> None:
+        self._heard_at = time.monotonic()
+
+    def read(self, timeout: float) -> Block | None:
+        try:
+            block = self._queue.get(timeout=timeout)
+        except queue.Empty:
+            abandoned = self._heard_at is not None and time.monotonic() - self._heard_at > _ABANDONED_S
+            return Block(np.zeros(0, np.float32), last=True) if abandoned else None
+        self._read += len(block.samples)
+        return block
+
+    def close(self) -> None:
+        self._heard_at = None
+
+
+class NoInput(Pushed):
+    """For a device whose only sound is pushed."""
+
+    def __init__(self) -> None:
+        super().__init__(RATE, 1)
+
+    def open(self, *, resume: bool) -> None:
+        raise SourceError("This device has no input of its own. Send the sound to /v1/audio.")

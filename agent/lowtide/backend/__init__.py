@@ -1,0 +1,1 @@
+"""A fleet's messages in a database, a page for staff, and exports."""

@@ -1,0 +1,129 @@
+"""Writes messages so that their order, and how often they come, make no difference."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sql
+
+from lowtide.backend.database import Database, alerts, devices, sessions, set_aside, updates
+from lowtide.backend.intake import Health, Malformed, Received
+from lowtide.messages import WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
+
+_KEPT_OF_MALFORMED = 4096
+
+Key = tuple[str, str]
+
+
+def record(database: Database, batch: Sequence[Received]) -> None:
+    """In one transaction."""
+    with database.transaction() as connection:
+        ledger = _Ledger(database, connection)
+        ledger.set_aside([item for item in batch if isinstance(item, Malformed)])
+        ledger.results([item for item in batch if isinstance(item, Risk | Questionnaire)])
+        ledger.alerts([item for item in batch if isinstance(item, Alert)])
+        ledger.devices([item for item in batch if isinstance(item, Health)])
+
+
+class _Ledger:
+    """Rows are written in the order of their keys, so that two collectors do not deadlock."""
+
+    def __init__(self, database: Database, connection: sql.Connection) -> None:
+        self._insert, self._connection, self._now = database.insert, connection, rfc3339(now())
+
+    def results(self, messages: list[Risk | Questionnaire]) -> None:
+        withdrawn = self._advance_sessions(messages)
+        for message in messages:
+            key = (message.device, message.session)
+            if isinstance(message, Risk) and message.seq == WITHDRAWN_SEQ:
+                self._erase(key)
+            elif isinstance(message, Questionnaire) and key not in withdrawn:
+                first = sessions.update().where(_is(sessions, key), sessions.c.phq8.is_(None))
+                self._connection.execute(first.values(phq8=message.total))
+        points = [
+            message.model_dump(include=set(updates.c.keys()))
+            for message in messages
+            if isinstance(message, Risk) and (message.device, message.session) not in withdrawn
+        ]
+        self._add_new(updates, points)
+
+    def alerts(self, messages: list[Alert]) -> None:
+        new = {"received": self._now, "acknowledged": False}
+        self._add_new(
+            alerts,
+            [
+                new | {"device": a.device, "event_id": a.event_id, "body": a.model_dump_json()}
+                for a in messages
+            ],
+        )
+
+    def devices(self, statuses: list[Health]) -> None:
+        """The last to arrive wins: a last will bears the time at which its connection began."""
+        for device, body in sorted({status.device: status.body for status in statuses}.items()):
+            if body is None:
+                self._connection.execute(devices.delete().where(devices.c.device == device))
+            else:
+                row = {"device": device, "body": body, "received": self._now}
+                newer = self._insert(devices).values(row)
+                self._connection.execute(
+                    newer.on_conflict_do_update(
+                        index_elements=["device"], set_=row, where=devices.c.body != body
+                    )
+                )
+
+    def set_aside(self, packets: list[Malformed]) -> None:
+        def printable(raw: bytes) -> str:
+            return repr(raw[:_KEPT_OF_MALFORMED])[2:-1]
+
+        rows = [
+            {
+                "digest": hashlib.sha256(packet.topic.encode() + packet.payload).hexdigest(),
+                "topic": printable(packet.topic.encode()),
+                "cause": printable(packet.cause.encode(errors="replace")),
+                "payload": printable(packet.payload),
+                "received": self._now,
+            }
+            for packet in packets
+        ]
+        self._add_new(set_aside, rows)
+
+    def _advance_sessions(self, messages: list[Risk | Questionnaire]) -> set[Key]:
+        """Return the withdrawn. Their rows stay locked, so no other collector can slip a score in."""
+        rows: dict[Key, dict[str, Any]] = {}
+        for message in sorted(messages, key=lambda message: getattr(message, "seq", 0)):
+            latest: dict[str, Any] = {"seq": 0, "body": None}
+            if isinstance(message, Risk):
+                latest = {"seq": message.seq, "body": _nothing_more_if_withdrawn(message).model_dump_json()}
+            rows[message.device, message.session] = latest | {"received": self._now}
+        if not rows:
+            return set()
+        insert = self._insert(sessions)
+        advance = insert.on_conflict_do_update(
+            index_elements=["device", "session"],
+            set_={name: insert.excluded[name] for name in ("seq", "body", "received")},
+            where=insert.excluded.seq > sessions.c.seq,
+        )
+        self._connection.execute(advance, [{"device": d, "session": s} | rows[d, s] for d, s in sorted(rows)])
+        key = sql.tuple_(sessions.c.device, sessions.c.session)
+        withdrawn = sql.select(*key.clauses).where(key.in_(list(rows)), sessions.c.seq == WITHDRAWN_SEQ)
+        return {(device, session) for device, session in self._connection.execute(withdrawn)}
+
+    def _erase(self, key: Key) -> None:
+        self._connection.execute(updates.delete().where(_is(updates, key)))
+        self._connection.execute(sessions.update().where(_is(sessions, key)).values(phq8=None))
+        mentions = set_aside.c.payload.contains(key[1], autoescape=True)
+        self._connection.execute(set_aside.update().where(mentions).values(payload=None))
+
+    def _add_new(self, table: sql.Table, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            rows.sort(key=lambda row: [row[column.name] for column in table.primary_key])
+            self._connection.execute(self._insert(table).on_conflict_do_nothing(), rows)
+
+
+def _is(table: sql.Table, key: Key) -> sql.ColumnElement[bool]:
+    return sql.and_(table.c.device == key[0], table.c.session == key[1])
+
+
+def _nothing_more_if_withdrawn(risk: Risk) -> Risk:
+    blank = {"subject": None, "level": "unassessed", "score": None, "window_score": None}
+    return risk.model_copy(update=blank) if risk.seq == WITHDRAWN_SEQ else risk

@@ -1,0 +1,157 @@
+// Whatever a device sent reaches the page through `h`, as text and never as markup.
+
+import { plot } from "./plot.js";
+
+const LEVELS = { lower: "Lower", indeterminate: "Indeterminate", elevated: "Elevated", unassessed: "Not assessed" };
+const REASONS = {
+  too_little_speech: "The person said too little.",
+  off_topic: "The person did not talk about how they feel.",
+  unsupported_language: "The person spoke a language that the model does not know.",
+  poor_audio: "The sound was muted, distorted or drowned by noise.",
+  several_speakers: "More than one person was talking.",
+  withdrawn: "The person withdrew, and the results are erased.",
+  audio_lost: "Some of the sound was lost.",
+  interrupted: "The device stopped before the session ended.",
+};
+const ENDINGS = { withdrawn: "Withdrawn", crash: "Interrupted", fault: "Device fault", shutdown: "Device shut down" };
+const MISSING = { self_harm: "Raises no self-harm alerts.", relevance: "Scores small talk too." };
+const SILENT_MS = 180_000; // a device reports every minute
+const MOST_DEVICES = 50;
+
+const $ = (id) => document.getElementById(id);
+const when = (time) => new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const tag = (kind, text) => h("span", { className: `tag ${kind}` }, text);
+const simulated = (message) => message.simulated && tag("", "Simulated");
+const list = (value) => (Array.isArray(value) ? value : []);
+let chosen;
+
+function h(name, properties, ...children) {
+  const node = Object.assign(document.createElement(name), properties);
+  node.append(...children.filter((child) => child || child === 0));
+  return node;
+}
+
+// Rows that have not changed are left alone, so that focus and clicks survive each refresh.
+function fill(id, nodes) {
+  const [parent, fresh] = [$(id), nodes.filter(Boolean)];
+  fresh.forEach((node, index) => {
+    const old = parent.children[index];
+    if (!old) parent.append(node);
+    else if (!old.isEqualNode(node)) old.replaceWith(node);
+  });
+  while (parent.children.length > fresh.length) parent.lastChild.remove();
+}
+
+const ask = (path, query, options) =>
+  fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(10_000), ...options });
+const post = (path, query, body) => ask(path, query, { method: "POST", headers: { "X-Lowtide": "1" }, body });
+
+function choose({ device, session }) {
+  chosen = { device, session };
+  refresh();
+}
+
+function alertRow(alert) {
+  const { device, event_id } = alert;
+  const acknowledge = () => post("api/acknowledge", { device, event_id }).then(refresh);
+  return h("li", { title: `Alert ${event_id}` },
+    h("strong", {}, alert.simulated ? "Simulated alert" : "Possible self-harm"),
+    h("span", {}, `${alert.subject ?? "Someone"} at ${device}, ${when(alert.time)}. Please check on this person.`),
+    h("button", { onclick: () => choose(alert) }, "Show session"),
+    h("button", { onclick: acknowledge }, "Acknowledge"));
+}
+
+function sessionRow(risk) {
+  const current = risk.device === chosen?.device && risk.session === chosen?.session;
+  const cells = [
+    [when(risk.time)],
+    [h("button", { className: "link", title: risk.session, onclick: () => choose(risk) }, risk.subject ?? `Session ${risk.session.slice(0, 8)}`)],
+    [risk.device],
+    [tag(risk.level, LEVELS[risk.level]), risk.alerts > 0 && tag("trouble", "Alert"), simulated(risk)],
+    [risk.phq8],
+    [risk.final ? (ENDINGS[risk.ended_by] ?? "Finished") : "In progress"],
+  ];
+  return h("tr", { className: current ? "chosen" : "" }, ...cells.map((cell) => h("td", {}, ...cell)));
+}
+
+function detail({ risk, points }) {
+  if (!risk) return [h("h2", {}, "Session"), h("p", { className: "soft" }, "No result has arrived yet.")];
+  const { id, thresholds, validated_on } = risk.model;
+  return [
+    h("h2", {}, `${risk.subject ?? "Unidentified person"} at ${risk.device}`),
+    h("p", {}, tag(risk.level, LEVELS[risk.level]), simulated(risk),
+      risk.score !== null && `Score ${risk.score.toFixed(2)}, `, `${Math.round(risk.speech_s)} s of speech.`,
+      risk.phq8 !== null && ` Own PHQ-8 answers: ${risk.phq8} of 24.`),
+    ...risk.reasons.map((reason) => h("p", {}, REASONS[reason])),
+    points.length > 0 && plot(points, thresholds),
+    validated_on
+      ? h("p", { className: "well" }, `Validated on ${validated_on}.`)
+      : h("p", { className: "doubt" }, "This model is not validated on any population. Its score is not a probability."),
+    h("small", {}, `Model ${id}`),
+  ];
+}
+
+function health(status, now) {
+  const silent = !status.simulated && status.state !== "offline" && new Date(now) - new Date(status.received) > SILENT_MS;
+  const notes = [
+    status.fault,
+    ...list(status.warnings),
+    silent && `Not heard from since ${when(status.received)}.`,
+    status.outbox_depth > 10 && `${status.outbox_depth} messages wait on the device.`,
+    ...list(status.missing_safeguards).map((name) => MISSING[name]),
+  ].filter((note) => note && typeof note === "string");
+  const kind = ["fault", "offline"].includes(status.state) ? "trouble" : notes.length ? "doubt" : "well";
+  return { status, notes, kind };
+}
+
+function showDevices(statuses, now) {
+  const all = statuses.map((status) => health(status, now));
+  const [unwell, well] = [all.filter(({ kind }) => kind !== "well"), all.filter(({ kind }) => kind === "well")];
+  const shown = [...unwell, ...well.slice(0, Math.max(0, MOST_DEVICES - unwell.length))];
+  $("fleet").textContent = `${well.length} of ${all.length} are well.` + (shown.length < all.length ? ` The first ${shown.length} are shown.` : "");
+  fill("devices", shown.map(({ status, notes, kind }) =>
+    h("tr", {}, h("td", {}, status.device), h("td", {}, tag(kind, status.state), simulated(status), notes.join(" ")))));
+}
+
+async function refresh() {
+  try {
+    const response = await ask("api/overview");
+    $("login").hidden = response.status !== 401;
+    $("desk").hidden = response.status === 401;
+    if (response.status === 401) return void (document.title = "Signed out: Lowtide");
+    const { now, alerts, open_alerts, acknowledged, sessions, devices, set_aside } = await response.json();
+    if (!chosen && sessions.length) chosen = { device: sessions[0].device, session: sessions[0].session };
+    document.title = open_alerts ? `(${open_alerts}) Alert: Lowtide` : "Lowtide";
+    const more = open_alerts - alerts.length;
+    fill("alerts", [...alerts.map(alertRow), more > 0 && h("li", {}, `${more} older alerts are also waiting.`)]);
+    fill("sessions", sessions.map(sessionRow));
+    showDevices(devices, now);
+    if (set_aside) $("fleet").append(` Malformed messages set aside: ${set_aside}.`);
+    fill("acknowledged", acknowledged.length
+      ? acknowledged.map(({ subject, device, acknowledgement }) => {
+        const [time, ...name] = acknowledgement.split(" ");
+        return h("li", {}, `${subject ?? "Someone"} at ${device}: ${name.join(" ")}, ${when(time)}`);
+      })
+      : [h("li", { className: "soft" }, "None yet.")]);
+    const asked = chosen;
+    const session = asked ? await (await ask("api/session", asked)).json() : {};
+    if (asked === chosen) fill("detail", detail(session));
+    $("stale").hidden = true;
+  } catch {
+    $("stale").hidden = false;
+  }
+}
+
+$("login").onsubmit = async (event) => {
+  event.preventDefault();
+  const response = await post("login", {}, JSON.stringify(Object.fromEntries(new FormData(event.target))));
+  $("refusal").textContent = response.ok ? "" : (await response.json()).detail;
+  event.target.password.value = "";
+  refresh();
+};
+$("logout").onclick = () => post("logout").then(() => location.reload());
+
+for (;;) {
+  await refresh();
+  await new Promise((wake) => setTimeout(wake, 1000));
+}

@@ -1,0 +1,105 @@
+"""`lowtide simulate`: a fleet of devices that do not exist, over one connection."""
+
+import logging
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+from lowtide import __version__
+from lowtide.config import Settings
+from lowtide.delivery.broker import Broker
+from lowtide.delivery.link import Link
+from lowtide.errors import LowtideError
+from lowtide.features.turn import Turn
+from lowtide.messages import Alert, Consent, ModelInfo, Questionnaire, Risk, State, Status, new_id, topic
+from lowtide.pipeline import Event
+from lowtide.scoring.levels import Assessment, Reason, level_of
+from lowtide.scoring.scorer import LEAST_SPEECH_S
+from lowtide.session import Session
+
+log = logging.getLogger(__name__)
+
+_MODEL = ModelInfo(id="simulated", thresholds=(0.4, 0.6), validated_on=None)
+_REPORT_S = 10
+
+Sent = Risk | Alert | Questionnaire | Status
+
+
+def simulate(
+    settings: Settings,
+    devices: int,
+    rate: float,
+    seconds: float,
+    seed: int,
+    on_signal: Callable[[Callable[[], None]], None],
+) -> None:
+    rng, stopping, sent = random.Random(seed), threading.Event(), Counter[str]()
+    on_signal(stopping.set)
+    fleet = [_life(f"sim-{number:04}", rng, stopping) for number in range(1, devices + 1)]
+    with closing(Link(Broker.from_settings(settings), f"lowtide-simulate-{new_id()[:8]}")) as link:
+        link.connect()
+        began = reported = time.monotonic()
+        while fleet:  # once stopping, each device ends its session, says offline and leaves
+            index = rng.randrange(len(fleet))
+            if (message := next(fleet[index], None)) is None:
+                fleet[index] = fleet[-1]
+                fleet.pop()
+                continue
+            name, body = topic(message.device, message.type), message.model_copy(update={"simulated": True})
+            if (
+                reason := link.publish(name, body.model_dump_json(), retain=message.type == "status")
+            ).is_failure:
+                raise LowtideError(
+                    f"The broker refuses {name}: {reason}. Use one whose ACL lets this user write it."
+                )
+            sent[message.type] += 1
+            stopping.wait(began + min(seconds, sent.total() / rate) - time.monotonic())
+            if time.monotonic() - began >= seconds:
+                stopping.set()
+            if time.monotonic() - reported >= _REPORT_S:
+                reported = time.monotonic()
+                log.info("%d messages in %.0f s.", sent.total(), reported - began)
+    counts = ", ".join(f"{count} {leaf}" for leaf, count in sorted(sent.items()))
+    print(f"Sent {counts} in {time.monotonic() - began:.1f} s.")
+
+
+def _life(device: str, rng: random.Random, stopping: threading.Event) -> Iterator[Sent]:
+    def status(state: State, session: str | None = None) -> Status:
+        return Status(
+            device=device, state=state, session=session, version=__version__, model=_MODEL, accelerator={}
+        )
+
+    while not stopping.is_set():
+        session = Session(device, _MODEL, Consent(source="simulated"), f"sim-person-{rng.randrange(10_000)}")
+        yield status("listening", session.id)
+        yield session.begin()
+        for event in _talk(rng):
+            if not stopping.is_set():
+                yield from session.report([event])
+        yield (final := session.end("shutdown" if stopping.is_set() else "stop", session.assessment))
+        if final.score is not None and rng.random() < 0.5:
+            yield final.questionnaire(round(rng.triangular(0, 24, 20 * final.score)))
+        if rng.random() < 0.03:
+            yield session.withdrawal()
+        yield status("idle")
+    yield status("offline")
+
+
+def _talk(rng: random.Random) -> Iterator[Event]:
+    mood, score, speech_s, off_topic = rng.betavariate(1.5, 2.5), 0.5, 0.0, rng.random() < 0.15
+    for count in range(1, rng.randrange(5, 20)):
+        speech_s, score = (
+            speech_s + rng.uniform(2, 7),
+            0.7 * score + 0.3 * rng.triangular(0, 1, mood) ** (2 - 2 * mood),
+        )
+        heard = (round(speech_s, 2), count, end_s := round(1.5 * speech_s, 2))
+        if speech_s < LEAST_SPEECH_S or off_topic:
+            reason: Reason = "too_little_speech" if speech_s < LEAST_SPEECH_S else "off_topic"
+            assessment = Assessment("unassessed", None, None, (reason,), *heard)
+        else:
+            score = round(score, 3)
+            assessment = Assessment(level_of(score, _MODEL.thresholds), score, score, (), *heard)
+        yield Event(Turn("", True, 0, (), end_s=end_s), assessment, self_harm=rng.random() < 0.005)

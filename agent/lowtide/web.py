@@ -1,0 +1,92 @@
+"""What the kiosk's server and the back end's have in common."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from lowtide import __version__
+from lowtide.config import Settings
+from lowtide.delivery.broker import is_loopback
+from lowtide.errors import LowtideError
+
+MAX_WEBSOCKET_BYTES = 2**20
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def new_app(title: str) -> FastAPI:
+    # FastAPI's own documentation pages would load their scripts from another site.
+    app = FastAPI(title=title, version=__version__, docs_url=None, redoc_url=None)
+
+    @app.exception_handler(RequestValidationError)
+    def refuse_without_quoting(_: Request, error: RequestValidationError) -> JSONResponse:
+        return JSONResponse({"detail": "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())}, 422)
+
+    return app
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """In memory, never on disk."""
+    body, too_large = bytearray(), HTTPException(413, f"The body is over {limit:,} bytes. Send less.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    async for piece in request.stream():
+        body += piece
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def listen(settings: Settings, port: int) -> socket.socket:
+    if not (is_loopback(settings.host) or settings.allow_plaintext):
+        raise LowtideError(
+            f"Serving on {settings.host} would send health data unencrypted. "
+            "Put a TLS proxy in front of loopback, or set allow_plaintext."
+        )
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        server = socket.create_server((settings.host, port), family=family)
+    except OSError as error:
+        raise LowtideError(
+            f"Cannot serve on {settings.host}:{port}: {error.strerror}. Give another --port."
+        ) from error
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return server
+
+
+def address(server: socket.socket) -> str:
+    host, port = server.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def serving(app: FastAPI, server: socket.socket) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        headers=list(_HEADERS.items()),
+        ws_max_size=MAX_WEBSOCKET_BYTES,
+        ws_per_message_deflate=False,
+        ws_ping_interval=5,  # a page that has frozen is as good as closed
+        ws_ping_timeout=10,
+        timeout_graceful_shutdown=1,
+    )
+    web = uvicorn.Server(config)
+    thread = threading.Thread(target=web.run, args=([server],), name="web", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        web.should_exit = True
+        thread.join(1)

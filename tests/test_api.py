@@ -1,0 +1,128 @@
+"""The maker of a voice device: the Python API, and the local one while the broker is down."""
+
+import json
+import re
+
+import httpx
+import numpy as np
+import pytest
+import soxr
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from lowtide.api import Lowtide, LowtideError
+from lowtide.audio import RATE
+from lowtide.sample import SCRIPT
+from rig import DATA, ROOT, Device, eventually, free_port, validate
+
+START = {"action": "start", "consent": True}
+
+
+@pytest.fixture(scope="module")
+def api(models, tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("api"), free_port()
+    with Device(
+        f"mqtt://127.0.0.1:{free_port()}",
+        folder,
+        "--port",
+        port,
+        "--input",
+        DATA / "alert.opus",
+        command="kiosk",
+    ) as device:
+        eventually(lambda: "The kiosk is at" in device.log)
+        token = (device.state_dir / "api-token").read_text().strip()
+        headers = {"Authorization": f"Bearer {token}"}
+        yield httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=90, trust_env=False)
+
+
+def open_socket(api, path, **options):
+    headers = {"Authorization": api.headers["Authorization"]}
+    return connect(
+        f"ws://{api.base_url.netloc.decode()}{path}",
+        **{"additional_headers": headers, "proxy": None} | options,
+    )
+
+
+def as_pcm(samples, rate):
+    stereo = np.repeat(soxr.resample(samples, RATE, rate)[:, None], 2, axis=1)
+    return (stereo * 32767).astype("<i2").tobytes()
+
+
+def test_the_readmes_example_runs(capsys, monkeypatch):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(ROOT)
+    exec(example, {})
+    assert "elevated" in capsys.readouterr().out
+
+
+def test_python_takes_pcm_in_any_pieces_and_refuses_what_it_would_misread(speech):
+    conversation, pcm = Lowtide().conversation(44_100, 2), as_pcm(speech[5 * RATE : int(9.3 * RATE)], 44_100)
+    for at in range(0, len(pcm), 1001):
+        assert conversation.hear(pcm[at : at + 1001]) == []
+    assert "traffic" in conversation.flush()[0].turn.text
+    for wrong in (np.zeros((2, 100)), np.full((100, 2), 3000.0), np.zeros((100, 2), np.int32)):
+        with pytest.raises(LowtideError):
+            conversation.hear(wrong)
+
+
+def test_commands_work_with_no_broker(api):
+    assert api.post("/v1/commands", json={"id": "0", "action": "start"}).json()["error"] == "no_consent"
+    with open_socket(api, "/v1/messages") as messages:
+        reply = api.post("/v1/commands", json=START | {"id": "1", "subject": "p-17"}).json()
+        validate("reply", reply)
+        assert [json.loads(messages.recv(90))["type"] for _ in range(4)] == ["risk", "alert", "risk", "risk"]
+    assert api.get(f"/v1/sessions/{reply['session']}").json()["subject"] == "p-17"
+    assert api.get("/v1/status").json()["outbox_depth"] >= 4
+    assert api.post(
+        "/v1/commands", json={"id": "2", "action": "withdraw", "session": reply["session"]}
+    ).json()["ok"]
+    assert api.get(f"/v1/sessions/{reply['session']}").json()["subject"] is None
+
+
+def test_pcm_over_a_websocket(api, speech):
+    pcm = as_pcm(speech[int(9.5 * RATE) : int(28.6 * RATE)], 48_000)
+    with open_socket(api, "/v1/audio?rate=48000&channels=2") as socket:
+        socket.send(json.dumps(START | {"id": "pcm"}))
+        for at in range(0, len(pcm), 9999):
+            socket.send(pcm[at : at + 9999])
+        socket.send("end")
+        reply, *risks = map(json.loads, socket)
+    assert reply["ok"]
+    assert [risk["seq"] for risk in risks] == [1, 2, 3, 4, 5, 6]
+    assert (risks[-1]["ended_by"], risks[-1]["level"]) == ("end_of_input", "elevated")
+
+
+def test_a_text_or_a_recording_is_scored(api):
+    def score(body, kind):
+        return api.post("/v1/score", content=body, headers={"Content-Type": kind})
+
+    assert score(SCRIPT.read_bytes(), "text/plain").json()["risk"]["level"] == "elevated"
+    assert len(score((DATA / "alert.opus").read_bytes(), "audio/ogg").json()["alerts"]) == 1
+    assert "not audio" in score(b"words", "audio/wav").json()["detail"]
+    assert score(b"\xff", "text/plain").status_code == 400
+    assert score(iter([b"a" * 60_000] * 2), "text/plain").status_code == 413
+    assert api.post("/v1/commands", content=b" " * 5000).status_code == 413
+    assert "/v1/score" in api.get("/openapi.json").json()["paths"]
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "code"),
+    [
+        ("/v1/status", {"Authorization": "Bearer wrong"}, 401),
+        ("/v1/status", {"Origin": "http://elsewhere.invalid"}, 403),
+        ("/v1/status", {"Host": "rebound.invalid"}, 403),
+        ("/", {"Host": "rebound.invalid"}, 403),
+    ],
+)
+def test_strangers_are_refused(api, path, headers, code):
+    assert api.get(path, headers=headers).status_code == code
+
+
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [("/v1/audio", {"additional_headers": {}}), ("/check-in", {"origin": "http://elsewhere.invalid"})],
+)
+def test_strangers_get_no_websocket(api, path, options):
+    with pytest.raises(InvalidStatus, match="403"):
+        open_socket(api, path, **options)

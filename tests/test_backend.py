@@ -1,0 +1,221 @@
+"""The collector, on SQLite and on a real PostgreSQL; its exports; and the staff page."""
+
+import csv
+import io
+import json
+import random
+from dataclasses import replace
+
+import httpx
+import pytest
+import sqlalchemy as sql
+from fhir.resources.R4B.bundle import Bundle
+from playwright.sync_api import expect
+
+import fleet
+from lowtide.backend import database as tables
+from lowtide.backend.database import Database
+from lowtide.backend.export import as_csv, as_fhir
+from lowtide.backend.intake import Malformed, read_packet
+from lowtide.backend.ledger import record
+from lowtide.errors import LowtideError
+from lowtide.features.turn import Turn
+from lowtide.messages import Consent, ModelInfo, topic
+from lowtide.pipeline import Event
+from lowtide.scoring.levels import Assessment
+from lowtide.session import Session
+from rig import STAFF_PASSWORD, Collector, Postgres, assert_one_line, eventually, free_port, lowtide
+
+SCORED = Assessment("elevated", 0.7319, 0.7, (), 20.0, 4, 25.0)
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/fleet.sqlite3"
+    return request.getfixturevalue("postgres").new_database()
+
+
+def conversation(subject, validated_on=None, assessment=SCORED):
+    model = ModelInfo(id="default-1", thresholds=(0.4, 0.6), validated_on=validated_on)
+    session = Session("kiosk-1", model, Consent(source="test"), subject)
+    events = [Event(Turn("", True, 5, (), end_s=25.0), assessment, self_harm) for self_harm in (False, True)]
+    messages = [session.begin(), *session.report(events), final := session.end("stop", assessment)]
+    return session, [*messages, final.questionnaire(17)]
+
+
+def dump(database, *names):
+    with database.transaction() as connection:
+        return [row for name in names for row in connection.execute(getattr(tables, name).select())]
+
+
+def exported(database):
+    return {row["session"]: row for row in csv.DictReader(io.StringIO("".join(as_csv(database))))}
+
+
+def publish(subscriber, *messages):
+    for message in messages:
+        subscriber.client.publish(
+            topic(message.device, message.type), message.model_dump_json(), qos=1
+        ).wait_for_publish()
+
+
+def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_path):
+    database, rng, expected = Database(url, create=True), random.Random(0), {}
+    for _ in range(12):
+        (kept, first), (gone, second) = (
+            conversation("kept"),
+            conversation("gone", assessment=replace(SCORED, score=0.8642)),
+        )
+        messages = 2 * [*first, *second, gone.withdrawal()]
+        rng.shuffle(messages)
+        while messages:
+            size = rng.randrange(1, 6)
+            record(database, messages[:size])
+            del messages[:size]
+        expected |= {kept.id: ("kept", "4", "0.7319", "17"), gone.id: ("", "2147483647", "", "")}
+    rows = exported(database)
+    assert {
+        id: (row["subject"], row["seq"], row["score"], row["phq8"]) for id, row in rows.items()
+    } == expected
+    assert len(dump(database, "alerts")) == 24
+    assert len(dump(database, "updates")) == 12 * 4
+    assert "0.8642" not in str(dump(database, "sessions", "updates"))
+    assert not any(b"0.8642" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"device": "kiosk-2"},
+        {"seq": "3"},
+        {"seq": 2**40},
+        {"score": 1.5},
+        {"score": None},
+        {"subject": "a\0b"},
+        {"time": "0001-01-01T00:00:00+14:00"},
+        {"schema": 2},
+        {"padding": "x" * 70_000},
+    ],
+)
+def test_a_malformed_message_is_set_aside(change):
+    final = conversation("a")[1][-2]
+    assert read_packet("lowtide/v1/kiosk-1/risk", final.model_dump_json().encode()).seq == 4
+    wrong = json.dumps(final.model_dump(mode="json") | change).encode()
+    assert isinstance(read_packet("lowtide/v1/kiosk-1/risk", wrong), Malformed)
+
+
+def test_what_is_sent_while_the_collector_is_dead_arrives(url, mosquitto, subscriber, tmp_path):
+    session, messages = conversation("p-17")
+    with Collector(mosquitto.url, url, tmp_path) as collector:
+        collector.kill()
+        for leaf, junk in (("risk", b"\xff\0"), ("alert", b"{}"), ("status", b"[" * 5000)):
+            subscriber.client.publish(topic("kiosk-1", leaf), junk, qos=1)
+        publish(subscriber, *messages)
+        collector.start()
+        database = Database(url, create=False)
+        eventually(lambda: exported(database).get(session.id, {}).get("phq8"))
+        assert len(dump(database, "set_aside")) == 3
+        assert collector.stop() == 0
+    assert "p-17" in lowtide("export", "--database", url, "--format", "csv").stdout
+
+
+def test_nothing_is_acknowledged_while_the_database_is_down(postgres, mosquitto, subscriber, tmp_path):
+    url, (session, messages) = postgres.new_database(), conversation("p-17")
+    with Collector(mosquitto.url, url, tmp_path) as collector:
+        postgres.kill()
+        publish(subscriber, *messages)
+        eventually(lambda: "Messages wait at the broker" in collector.log)
+        collector.kill()
+        postgres.start()
+        collector.start()
+        database = Database(url, create=False)
+        eventually(lambda: len(dump(database, "updates")) == 4)
+    assert exported(database)[session.id]["final"] == "true"
+
+
+def test_two_collectors_share_a_fleet_and_one_is_killed(postgres, tmp_path):
+    figures = fleet.run(postgres.new_database(), tmp_path, devices=30, rate=200, seconds=4)
+    assert figures["sent"] > 200
+    assert figures["lost"] == 0
+
+
+def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    assert Bundle.model_validate_json("".join(as_fhir(database))).entry is None
+    formula, _ = first = conversation("=1+1;@x")
+    others = [conversation("validated", "Harbour clinic"), conversation(None, assessment=Assessment())]
+    record(database, [message for _, messages in (first, *others) for message in messages])
+    assert exported(database)[formula.id]["subject"] == "'=1+1;'@x"
+
+    text = "".join(as_fhir(database))
+    resources = [entry.resource for entry in Bundle.model_validate_json(text).entry]
+    assert {(r.status, r.meta.security[0].code) for r in resources} == {("preliminary", "AIAST")}
+    predicted = {
+        r.subject.identifier.value: r.prediction[0].probabilityDecimal for r in resources if r.prediction
+    }
+    assert predicted.keys() == {"=1+1;@x", "validated"}
+    assert (predicted["=1+1;@x"], float(predicted["validated"])) == (None, 0.7319)
+    assert "loinc" not in text
+
+
+def test_a_missing_or_newer_database_is_refused(url, tmp_path):
+    assert_one_line(lowtide("export", "--database", url), "collect")
+    with Database(url, create=True).transaction() as connection:
+        connection.execute(sql.update(tables.about).values(format=99))
+    with pytest.raises(LowtideError, match="Upgrade"):
+        Database(url, create=True)
+
+
+def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screenshot, tmp_path):
+    port, markup = free_port(), "<img src=x onerror=alert(1)>"
+    with Collector(mosquitto.url, f"sqlite:///{tmp_path}/fleet.sqlite3", tmp_path, "--port", port):
+        for path in ("overview", "export?format=csv", "session?device=a&session=b"):
+            assert httpx.get(f"http://127.0.0.1:{port}/api/{path}", trust_env=False).status_code == 401
+        lowtide(
+            "simulate", "--broker", mosquitto.url, "--devices", 4, "--rate", 200, "--seconds", 1, "--seed", 3
+        )
+        page.goto(f"http://127.0.0.1:{port}/")
+        for password in ("not that one", STAFF_PASSWORD):
+            page.get_by_label("Your name").fill("Duty nurse")
+            page.get_by_label("Password").fill(password)
+            page.get_by_role("button", name="Sign in").click()
+            expect(
+                page.get_by_text(
+                    "Latest sessions" if password == STAFF_PASSWORD else "That password is wrong"
+                )
+            ).to_be_visible()
+        page.locator("#sessions tr", has=page.locator(".elevated")).filter(
+            has_text="Finished"
+        ).last.get_by_role("button").click()
+        expect(page.locator("#detail")).to_contain_text("not validated")
+        screenshot("staff")
+
+        session, (begun, first, alert, second, *_) = conversation(
+            markup, assessment=replace(SCORED, reasons=("poor_audio",))
+        )
+        publish(subscriber, begun, first, alert)
+        banner = page.locator("#alerts li", has_text=markup)
+        banner.get_by_role("button", name="Show session").click()
+        expect(page.locator("#detail")).to_contain_text("The sound was muted")
+        expect(page.locator("#detail circle")).to_have_count(1)
+        publish(subscriber, second)
+        expect(page.locator("#detail circle")).to_have_count(2)
+        assert page.locator("img").count() == 0
+
+        publish(subscriber, session.withdrawal())
+        expect(page.locator("#detail")).to_contain_text("The person withdrew")
+        expect(page.locator("#detail circle")).to_have_count(0)
+        banner.get_by_role("button", name="Acknowledge").click()
+        expect(banner).to_have_count(0)
+        expect(page.locator("#acknowledged")).to_contain_text("Duty nurse")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Export CSV").click()
+        assert "sim-0001" in download.value.path().read_text()
+    expect(page.get_by_text("has lost the collector")).to_be_visible()
