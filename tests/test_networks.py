@@ -9,12 +9,13 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 from lowtide.audio import RATE
+from lowtide.features.tokens import Reading
 from lowtide.features.voice import PROSODY_SIZE
 from lowtide.runtime.bundle import ADAPTER, DEFAULT_BUNDLE, ENCODER, FUSION, VOICE
 from lowtide.runtime.graph import Graph
 from lowtide.runtime.hub import download
 from lowtide.scoring.window import WINDOW
-from lowtide_lab import export, mfcc
+from lowtide_lab import examples, export, mfcc
 from lowtide_lab.networks.encoder import SentenceEncoder
 from lowtide_lab.networks.fusion import FusionNetwork
 from lowtide_lab.networks.voice import VOICE_SIZE, VoiceNetwork
@@ -75,3 +76,11 @@ def test_the_encoder_that_a_device_assembles_is_torchs(models):
         (sentence,) = models.encoder.encode(text)
         assert np.linalg.norm(sentence.embedding - embedding[0].numpy()) < 0.08 * embedding.norm()
         assert sentence.relevance == pytest.approx(relevance.item(), abs=0.02)
+
+
+def test_the_sparing_tokenizer_is_the_librarys(models):
+    path, hypothesis = download(models.manifest.encoder, "tokenizer.json"), models.manifest.hypothesis
+    ours, theirs = Reading(hypothesis).tokenizer(path), Tokenizer.from_file(str(path))
+    texts = [example.text for passage in examples.passages("train", "mixed") for example in passage]
+    for text in (*texts, "Ça va?  Naïve café, 3.5%", "我很累 \U0001f62d\U00013000", "a" * 300):
+        assert ours(text) == theirs.encode(text, hypothesis).ids

@@ -10,6 +10,7 @@ from lowtide.audio.source import Block, Source, SourceError
 from lowtide.delivery.outbox import Outbox
 from lowtide.messages import Alert, Consent, EndedBy, ErrorCode, Risk, State
 from lowtide.pipeline import Event, Pipeline
+from lowtide.runtime.heap import release_spare_memory
 from lowtide.runtime.models import Models
 from lowtide.session import Session, model_info
 
@@ -198,6 +199,8 @@ class Listener:
         self._tell(*events)
         if messages := current.session.report(events):
             self._send(current, messages)
+        if events:
+            release_spare_memory()
 
     def _send(self, current: _Open, messages: list[Risk | Alert]) -> bool:
         if current is not self._open:  # the disk failed earlier in this step

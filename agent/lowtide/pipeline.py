@@ -18,7 +18,7 @@ from lowtide.scoring.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.window import Window
 from lowtide.speech.language import LanguageCheck, is_not_english
-from lowtide.speech.quality import Line, is_poor
+from lowtide.speech.quality import Line, is_poor, is_speech
 from lowtide.speech.segmenter import Segmenter, Utterance
 from lowtide.speech.vad import Frame, VoiceActivity
 
@@ -112,7 +112,7 @@ class Pipeline:
         transcript = self._models.transcriber.transcribe(utterance)
         turn = Turn(
             transcript.text,
-            transcript.is_speech,
+            is_speech(utterance, transcript.confidence),
             utterance.seconds,
             sentences=self._models.encoder.encode(transcript.text),
             doubt="poor_audio" if is_poor(utterance) else None,

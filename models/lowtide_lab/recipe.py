@@ -16,7 +16,7 @@ from pydantic import (
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from lowtide.errors import LowtideError, summarise
-from lowtide.features.words import Reading
+from lowtide.features.tokens import Reading
 from lowtide.runtime.bundle import HubModel
 from lowtide.textfiles import read_toml
 

@@ -24,7 +24,9 @@ from lowtide.delivery.broker import Broker
 from lowtide.delivery.embedded import embedded_broker
 from lowtide.errors import LowtideError
 from lowtide.pipeline import Pipeline
+from lowtide.runtime.heap import release_spare_memory
 from lowtide.runtime.models import Models
+from lowtide.speech.quality import is_speech
 from lowtide.speech.segmenter import Utterance, find_utterances
 
 log = logging.getLogger(__name__)
@@ -66,6 +68,7 @@ class Bench:
             began = time.process_time()
             updates = len(pipeline.hear(tenth) + pipeline.flush())
             costs.append(1000 * (time.process_time() - began) / max(1, updates))
+            release_spare_memory()  # as the daemon does
             sizes.append(footprint.resident_mb(os.getpid()))
         yield Row("Growth of memory after ten times the audio, %", 100 * (sizes[-1] / sizes[0] - 1))
         yield Row("CPU for an update in the first tenth of the talk, ms", costs[0])
@@ -96,7 +99,7 @@ class Bench:
     def accuracy(self) -> Iterator[Row]:
         def ours(utterance: Utterance) -> str:
             transcript = self.models.transcriber.transcribe(utterance)
-            return transcript.text if transcript.is_speech else ""
+            return transcript.text if is_speech(utterance, transcript.confidence) else ""
 
         def usual(utterance: Utterance) -> str:
             return self._stock.transcribe(utterance.samples)

@@ -7,12 +7,15 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper
+from onnx.external_data_helper import set_external_data
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from lowtide.runtime.bundle import ADAPTER, ENCODER, Bundle
 from lowtide.runtime.hub import download
 from lowtide.runtime.quantize import quantize
+
+_SMALL_BYTES = 1024
 
 
 def convert_encoder(bundle: Bundle, folder: Path, *, int8: bool) -> None:
@@ -28,8 +31,13 @@ def convert_encoder(bundle: Bundle, folder: Path, *, int8: bool) -> None:
     model = onnx.load(target)
     if int8:
         quantize(model)
-    # Weights in a file of their own are mapped; inside the graph's file they would be held twice.
-    onnx.save(model, target, save_as_external_data=True, location="weights.bin")
+    # Weights in a file of their own are mapped, and so not held twice once repacked. But a mapped
+    # vocabulary would make memory grow with every new word, so tables stay in the graph's file.
+    tables = {node.input[0] for node in model.graph.node if node.op_type == "Gather"}
+    for tensor in model.graph.initializer:
+        if tensor.name not in tables and len(tensor.raw_data) > _SMALL_BYTES:
+            set_external_data(tensor, "weights.bin")
+    onnx.save(model, target)
 
 
 def _filled(bundle: Bundle) -> bytes:

@@ -9,8 +9,9 @@ from safetensors.numpy import load_file
 
 from lowtide.audio import RATE, Floats
 from lowtide.config import Settings
+from lowtide.features.tokens import Reading
 from lowtide.features.voice import Mfcc
-from lowtide.features.words import Reading, TextEncoder
+from lowtide.features.words import TextEncoder
 from lowtide.runtime.bundle import (
     DEFAULT_BUNDLE,
     ENCODER,
@@ -23,6 +24,7 @@ from lowtide.runtime.bundle import (
 )
 from lowtide.runtime.cache import prepared_encoder, prepared_whisper
 from lowtide.runtime.graph import Graph
+from lowtide.runtime.heap import release_spare_memory
 from lowtide.runtime.placement import Placement, onnx_lacks, whisper_lacks
 from lowtide.speech.language import LanguageFinder
 from lowtide.speech.segmenter import Utterance
@@ -51,7 +53,7 @@ class Models:
         settings = settings or Settings()
         bundle, placement = Bundle.open(settings.bundle or DEFAULT_BUNDLE), Placement(settings)
         matrices = load_file(bundle.folder / MATRICES)
-        return cls(
+        models = cls(
             bundle.manifest.with_whisper(settings.whisper),
             load_silero(),
             placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
@@ -63,6 +65,8 @@ class Models:
             load_file(bundle.folder / SPEAKERS)["projection"],
             placement.why_not_cuda,
         )
+        release_spare_memory()
+        return models
 
     @property
     def accelerators(self) -> dict[str, str]:

@@ -1,10 +1,14 @@
-"""Whether the sound is good enough to judge anyone by: not clipped, drowned or muted."""
+"""Whether a sound is speech, and good enough to judge anyone by: not clipped, drowned or muted."""
 
 import numpy as np
 
 from lowtide.audio import RATE, Floats
 from lowtide.speech.segmenter import Utterance
 from lowtide.speech.vad import FRAME, Frame
+
+_SURELY_A_VOICE, _QUIET_ROOM_DB = 0.87, 15
+_SURE_OF_WORDS = -1.0  # mean log probability
+_SURE_OF_AN_ANSWER, _SHORT_S = -1.5, 1.5  # a word or two give Whisper little context
 
 _CLIPPED_SHARE = 0.09  # of the samples lie near the peak; in clean speech about 0.01 do
 _LEAST_SNR_DB = 5
@@ -15,6 +19,15 @@ _DIN_ABOVE = 0.02
 _GATE_S = 0.25
 _BAD_LINE_S = 10
 _NEVER_HEARD_S = 3
+
+
+def is_speech(utterance: Utterance, confidence: float) -> bool:
+    """Whisper writes words for almost any sound, but is unsure of them; of a song, Silero is."""
+    heard = np.flatnonzero(utterance.speech >= 0.35)
+    voiced = len(heard) and np.quantile(utterance.speech[heard[0] : heard[-1] + 1], 0.75) >= _SURELY_A_VOICE
+    if not voiced:
+        return confidence >= _SURE_OF_WORDS and _snr_db(utterance.samples) >= _QUIET_ROOM_DB
+    return confidence >= (_SURE_OF_AN_ANSWER if utterance.seconds < _SHORT_S else _SURE_OF_WORDS)
 
 
 def is_poor(utterance: Utterance) -> bool:

@@ -19,7 +19,6 @@ WINDOW_S = 30  # what Whisper was trained on
 _SHORTEST_WINDOW_S = 5  # below this it invents phrases for short answers
 _TAIL_STRIDE = 4
 _TOKENS_PER_S = 10  # twice what fast talk needs, so that a loop ends soon
-_LEAST_LOG_PROBABILITY = -1.0
 _LOOP_COMPRESSION = 2.4
 _PEAK = 0.5
 
@@ -27,12 +26,7 @@ _PEAK = 0.5
 @dataclass(frozen=True)
 class Transcript:
     text: str
-    confidence: float  # the mean log probability of its tokens
-
-    @property
-    def is_speech(self) -> bool:
-        """Whisper writes words for almost any sound, but is unsure of them or repeats itself."""
-        return self.confidence >= _LEAST_LOG_PROBABILITY
+    confidence: float  # the mean log probability of its tokens; minus infinity for no words, or a loop
 
 
 class Whisper:

@@ -113,9 +113,7 @@ class Contender:
         ]
 
         def score(line: str) -> Tensor:
-            embedding = encoder(*(torch.tensor([recipe.reading.tokens(each, line)]) for each in tokenizers))[
-                0
-            ]
+            embedding = encoder(*(torch.tensor([each(line)]) for each in tokenizers))[0]
             logits: Tensor = fitted.fusion(embedding[None], torch.zeros(1, 1, VOICE_SIZE))
             return logits
 

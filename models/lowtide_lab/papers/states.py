@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lowtide.features.words import Reading
+from lowtide.features.tokens import Reading
 from lowtide.runtime.bundle import HubModel
 from lowtide.runtime.hub import download
 from lowtide_lab.networks.encoder import pretrained
@@ -68,8 +68,8 @@ def token_states(
     memory: joblib.Memory, source: HubModel, depth: Depth, reading: Reading, texts: Sequence[str]
 ) -> list[Tensor]:
     """For each text, (tokens, features) in half precision."""
-    tokenizer = reading.tokenizer(download(source, "tokenizer.json"))
-    ids = [tuple(reading.tokens(tokenizer, text)) for text in texts]
+    tokenize = reading.tokenizer(download(source, "tokenizer.json"))
+    ids = [tuple(tokenize(text)) for text in texts]
     unique = sorted(
         set(ids), key=lambda tokens: (len(tokens), tokens)
     )  # so that a batch needs little padding
