@@ -181,6 +181,9 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
         lowtide(
             "simulate", "--broker", mosquitto.url, "--devices", 4, "--rate", 200, "--seconds", 1, "--seed", 3
         )
+        statuses = [status | {"state": "idle"} for status in subscriber.got("status", state="offline")[1:]]
+        for status in statuses:
+            subscriber.client.publish(topic(status["device"], "status"), json.dumps(status), qos=1)
         page.goto(f"http://127.0.0.1:{port}/")
         for password in ("not that one", STAFF_PASSWORD):
             page.get_by_label("Your name").fill("Duty nurse")
@@ -195,6 +198,7 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
             has_text="Finished"
         ).last.get_by_role("button").click()
         expect(page.locator("#detail")).to_contain_text("not validated")
+        expect(page.locator("#fleet")).to_contain_text("3 of 4 are well")
         screenshot("staff")
 
         session, (begun, first, alert, second, *_) = conversation(

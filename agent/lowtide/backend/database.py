@@ -28,6 +28,7 @@ def _table(name: str, key: dict[str, Any], **columns: Any) -> sql.Table:
 about = _table("about", {"format": Integer}, id=Text)
 devices = _table("devices", {"device": Text}, body=Text, received=Text)
 # The highest `seq` so far. It is 0, with no body, while only the questionnaire has arrived.
+# `received` is of its first message, so that rows on the staff page hold still.
 sessions = _table(
     "sessions", {"device": Text, "session": Text}, seq=Integer, body=Text, phq8=Integer, received=Text
 )

@@ -100,7 +100,7 @@ class _Ledger:
         insert = self._insert(sessions)
         advance = insert.on_conflict_do_update(
             index_elements=["device", "session"],
-            set_={name: insert.excluded[name] for name in ("seq", "body", "received")},
+            set_={name: insert.excluded[name] for name in ("seq", "body")},
             where=insert.excluded.seq > sessions.c.seq,
         )
         self._connection.execute(advance, [{"device": d, "session": s} | rows[d, s] for d, s in sorted(rows)])

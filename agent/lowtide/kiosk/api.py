@@ -3,7 +3,7 @@
 import asyncio
 import io
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +46,9 @@ _CODES = {
     "expired": 410,
     "fault": 503,
 }
+
+
+_Waiting = asyncio.Queue[Risk | Alert | None]
 
 
 class Scored(BaseModel):
@@ -122,10 +125,11 @@ class LocalApi:
 
     async def messages(self, socket: WebSocket) -> None:
         """Every risk and alert message, as it is made."""
-        async with self._forwarding(socket, None):
+        with self._collecting() as waiting, suppress(WebSocketDisconnect):
             await socket.accept()
-            while (await socket.receive())["type"] == "websocket.receive":
-                pass
+            async with _forwarding(waiting, socket, None):
+                while (await socket.receive())["type"] == "websocket.receive":
+                    pass
 
     async def audio(
         self,
@@ -138,50 +142,40 @@ class LocalApi:
         command, source = parse(((await socket.receive()).get("text") or "").encode()), Pushed(rate, channels)
         if isinstance(command, SessionCommand):
             command = Reply(id=command.id, ok=False, error="invalid", detail="Begin with a start command.")
-        with suppress(WebSocketDisconnect):
+        with self._collecting() as waiting, suppress(WebSocketDisconnect):
             reply = (
                 command if isinstance(command, Reply) else await self._remote.send(command, "http", source)
             )
-            if not (reply.ok and reply.session):
+            with suppress(WebSocketDisconnect):  # the session must still be ended
                 await socket.send_text(reply.model_dump_json())
-            else:
-                await self._stream(socket, source, reply, reply.session)
-            await socket.close()
+            if reply.ok and reply.session:
+                async with _forwarding(waiting, socket, reply.session):
+                    await self._feed(socket, source, reply.session)
+            with suppress(RuntimeError):  # it has closed already
+                await socket.close()
 
-    async def _stream(self, socket: WebSocket, source: Pushed, reply: Reply, session: str) -> None:
-        async with self._forwarding(socket, session):
-            try:
-                await socket.send_text(reply.model_dump_json())
-                while (
-                    self._remote.session_id == session
-                    and (pcm := (await socket.receive()).get("bytes")) is not None
-                ):
-                    source.push(pcm)
-                    while source.backlog_s > _AHEAD_S and self._remote.session_id == session:
-                        await asyncio.sleep(0.05)
-            finally:
-                await asyncio.wrap_future(self._remote.end(session, "end_of_input"))
+    async def _feed(self, socket: WebSocket, source: Pushed, session: str) -> None:
+        try:
+            while (
+                self._remote.session_id == session
+                and (pcm := (await socket.receive()).get("bytes")) is not None
+            ):
+                source.push(pcm)
+                while source.backlog_s > _AHEAD_S and self._remote.session_id == session:
+                    await asyncio.sleep(0.05)
+        finally:
+            await asyncio.wrap_future(self._remote.end(session, "end_of_input"))
 
-    @asynccontextmanager
-    async def _forwarding(self, socket: WebSocket, session: str | None) -> AsyncIterator[None]:
-        loop, waiting = asyncio.get_running_loop(), asyncio.Queue[str | None]()
+    @contextmanager
+    def _collecting(self) -> Iterator[_Waiting]:
+        loop, waiting = asyncio.get_running_loop(), _Waiting()
 
         def observe(news: object) -> None:
-            if isinstance(news, Risk | Alert) and session in (None, news.session) and not loop.is_closed():
-                loop.call_soon_threadsafe(waiting.put_nowait, news.model_dump_json())
+            if isinstance(news, Risk | Alert) and not loop.is_closed():
+                loop.call_soon_threadsafe(waiting.put_nowait, news)
 
-        async def forward() -> None:
-            with suppress(WebSocketDisconnect, RuntimeError):  # the second, once the socket is closed
-                while text := await waiting.get():
-                    await socket.send_text(text)
-
-        forwarder = asyncio.create_task(forward())
-        try:
-            with self._remote.watching(observe):
-                yield
-        finally:
-            loop.call_soon(waiting.put_nowait, None)
-            await forwarder
+        with self._remote.watching(observe):
+            yield waiting
 
     def _remember(self, news: object) -> None:
         if isinstance(news, Risk):
@@ -200,3 +194,21 @@ class LocalApi:
             events = play_samples(pipeline, decode_audio(io.BufferedReader(io.BytesIO(body)), name), LIMIT_S)
         alerts = [message for message in session.report(events) if isinstance(message, Alert)]
         return Scored(risk=session.end("end_of_input", pipeline.assessment), alerts=alerts)
+
+
+@asynccontextmanager
+async def _forwarding(waiting: _Waiting, socket: WebSocket, session: str | None) -> AsyncIterator[None]:
+    """Send on the messages of `session`, or of all, until the block has ended and none is left."""
+
+    async def forward() -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while message := await waiting.get():
+                if session in (None, message.session):
+                    await socket.send_text(message.model_dump_json())
+
+    forwarder = asyncio.create_task(forward())
+    try:
+        yield
+    finally:
+        waiting.put_nowait(None)
+        await forwarder

@@ -80,7 +80,7 @@ class CheckIn:
             pass
         await self._stop()
         while True:
-            ended_by = self._risk.ended_by if self._risk else "fault"
+            ended_by = self._risk.ended_by if self._risk and self._session else "fault"
             self._screen = {"screen": ended_by if ended_by in ("withdrawn", "fault") else "closing"}
             try:
                 await self._wait(_CRISIS_S if self._crisis else _CLOSING_S, "done")
@@ -197,8 +197,10 @@ class CheckIn:
             self._crisis |= news.self_harm
             if self._kept is not None and news.turn.counted and news.turn.sentences and not news.turn.doubt:
                 self._kept.append(news.turn)
-        elif isinstance(news, Risk) and news.session == (self._session or news.session):
-            self._risk = news
+        elif isinstance(news, Risk):
+            opening = news.seq == 1 and news.consent.source == "kiosk"  # it comes before the reply to start
+            if news.session == self._risk.session if self._risk else opening:
+                self._risk = news
 
     @property
     def _ended(self) -> bool:

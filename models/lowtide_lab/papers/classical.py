@@ -15,7 +15,7 @@ ESTIMATORS: dict[str, Callable[[int], Any]] = {
     "ridge": lambda seed: RidgeClassifier(),
     "svm": lambda seed: SVC(),
     "knn": lambda seed: KNeighborsClassifier(),
-    "tree": lambda seed: DecisionTreeClassifier(min_samples_leaf=5, random_state=seed),
+    "tree": lambda seed: DecisionTreeClassifier(min_samples_leaf=2, random_state=seed),
     "xgboost": lambda seed: XGBClassifier(max_depth=3, random_state=seed, n_jobs=1),
 }
 

@@ -13,13 +13,13 @@ const REASONS = {
   audio_lost: "Some of the sound was lost.",
   interrupted: "The device stopped before the session ended.",
 };
-const ENDINGS = { withdrawn: "Withdrawn", crash: "Interrupted", fault: "Device fault", shutdown: "Device shut down" };
+const ENDINGS = { withdrawn: "Withdrawn", crash: "Interrupted", fault: "Device fault", shutdown: "Shut down" };
 const MISSING = { self_harm: "Raises no self-harm alerts.", relevance: "Scores small talk too." };
 const SILENT_MS = 180_000; // a device reports every minute
 const MOST_DEVICES = 50;
 
 const $ = (id) => document.getElementById(id);
-const when = (time) => new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const when = (time) => new Date(time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 const tag = (kind, text) => h("span", { className: `tag ${kind}` }, text);
 const simulated = (message) => message.simulated && tag("", "Simulated");
 const list = (value) => (Array.isArray(value) ? value : []);
@@ -66,8 +66,8 @@ function sessionRow(risk) {
   const cells = [
     [when(risk.time)],
     [h("button", { className: "link", title: risk.session, onclick: () => choose(risk) }, risk.subject ?? `Session ${risk.session.slice(0, 8)}`)],
-    [risk.device],
-    [tag(risk.level, LEVELS[risk.level]), risk.alerts > 0 && tag("trouble", "Alert"), simulated(risk)],
+    [risk.device, " ", simulated(risk)],
+    [tag(risk.level, LEVELS[risk.level]), risk.alerts > 0 && tag("trouble", "Alert")],
     [risk.phq8],
     [risk.final ? (ENDINGS[risk.ended_by] ?? "Finished") : "In progress"],
   ];
@@ -123,7 +123,8 @@ async function refresh() {
     if (!chosen && sessions.length) chosen = { device: sessions[0].device, session: sessions[0].session };
     document.title = open_alerts ? `(${open_alerts}) Alert: Lowtide` : "Lowtide";
     const more = open_alerts - alerts.length;
-    fill("alerts", [...alerts.map(alertRow), more > 0 && h("li", {}, `${more} older alerts are also waiting.`)]);
+    // Oldest first: a new alert must not slide under the finger that is acknowledging another.
+    fill("alerts", [...alerts.reverse().map(alertRow), more > 0 && h("li", {}, `${more} older alerts are also waiting.`)]);
     fill("sessions", sessions.map(sessionRow));
     showDevices(devices, now);
     if (set_aside) $("fleet").append(` Malformed messages set aside: ${set_aside}.`);
