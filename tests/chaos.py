@@ -110,7 +110,9 @@ def tally(started, subscriber):
         finals = [risk for risk in risks if risk["final"] and risk["seq"] != WITHDRAWN_SEQ]
         counts["lost"] += not any(risk["final"] for risk in risks)
         counts["lost"] += max(0, max((risk["alerts"] for risk in risks), default=0) - len(alerts))
-        counts["conflicting"] += len(numbers) - len(set(numbers)) + max(0, len(finals) - 1)
+        counts["conflicting"] += (
+            len(own := [n for n in numbers if n != WITHDRAWN_SEQ]) - len(set(own)) + max(0, len(finals) - 1)
+        )
         counts["conflicting"] += any(final["seq"] < n < WITHDRAWN_SEQ for final in finals for n in numbers)
         counts["out of order"] += numbers != sorted(numbers)
         counts["alerts"] += len(alerts)

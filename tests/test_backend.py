@@ -73,7 +73,8 @@ def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_
             conversation("kept"),
             conversation("gone", assessment=replace(SCORED, score=0.8642)),
         )
-        messages = 2 * [*first, *second, gone.withdrawal()]
+        garbled = read_packet(topic("kiosk-1", "risk"), second[1].model_dump_json().encode()[:-1])
+        messages = 2 * [*first, *second, garbled, gone.withdrawal()]
         rng.shuffle(messages)
         while messages:
             size = rng.randrange(1, 6)
@@ -86,7 +87,7 @@ def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_
     } == expected
     assert len(dump(database, "alerts")) == 24
     assert len(dump(database, "updates")) == 12 * 4
-    assert "0.8642" not in str(dump(database, "sessions", "updates"))
+    assert "0.8642" not in str(dump(database, "sessions", "updates", "set_aside"))
     assert not any(b"0.8642" in path.read_bytes() for path in tmp_path.iterdir())
 
 
@@ -161,7 +162,7 @@ def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
         r.subject.identifier.value: r.prediction[0].probabilityDecimal for r in resources if r.prediction
     }
     assert predicted.keys() == {"=1+1;@x", "validated"}
-    assert (predicted["=1+1;@x"], float(predicted["validated"])) == (None, 0.7319)
+    assert (predicted["=1+1;@x"], float(predicted["validated"])) == (None, 73.2)
     assert "loinc" not in text
 
 

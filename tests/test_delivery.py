@@ -128,5 +128,7 @@ def test_a_flood_is_refused_and_the_person_can_still_stop(mosquitto, subscriber,
         subscriber.send(json.dumps({"id": "last", "action": "stop", "session": session}))
         final = subscriber.wait("risk", final=True)
         assert subscriber.wait("reply", id="last")["ok"]
+        subscriber.wait("reply", error="busy")
     assert "audio_lost" not in final["reasons"]
-    assert len(subscriber.got("reply")) < 2000
+    replies = [reply["id"] for reply in subscriber.got("reply")]
+    assert replies.index("last") < len(replies) - 1 < 2500  # it overtook those that waited

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,18 +11,21 @@ from sklearn import metrics as sklearn
 
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
+from lowtide.features.kept import KeptFeatures
 from lowtide.features.turn import Turn
-from lowtide.features.voice import PROSODY_SIZE, Voice
+from lowtide.features.voice import PROSODY_SIZE, Voice, describe_voice
 from lowtide.features.words import Sentence
+from lowtide.pipeline import Pipeline
 from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from lowtide.sample import SCRIPT
+from lowtide.speech.segmenter import find_utterances
 from lowtide_lab import examples
 from lowtide_lab.calibrate import calibrate
 from lowtide_lab.corpora.corpus import PHQ, Visit
 from lowtide_lab.evaluate import evaluate
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.folds import split_by_person
-from lowtide_lab.hearing import Heard
+from lowtide_lab.hearing import Heard, lab_cache
 from lowtide_lab.inputs import Typed
 from lowtide_lab.judge import Judge
 from lowtide_lab.recipe import Recipe
@@ -97,6 +101,25 @@ def test_calibration_refuses(each, labels, phrase, tmp_path):
             Settings(), write_manifest(tmp_path / "site.csv", each, labels=labels), tmp_path / "bundle", None
         )
     assert not (tmp_path / "bundle" / "manifest.json").exists()
+
+
+def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
+    voice, kept = (
+        describe_voice(find_utterances(models.silero, speech[:80_000])[0], 9, models.mfcc),
+        KeptFeatures(tmp_path),
+    )
+    for name, total in (("depressed", 17), ("well", 3)):
+        for index, passage in enumerate(examples.passages("train", name)[:5]):
+            turns = [replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage]
+            kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
+    kept.erase("well-0")
+    cached = set(lab_cache(Settings()).rglob("*.pkl"))
+    results = run_evaluate(None, tmp_path, tmp_path / "report")
+    assert (results["sessions"], results["metrics"]["auc"]["value"]) == (9, 1)
+    assert not any(
+        b"lowtide.features.voice" in path.read_bytes()
+        for path in set(lab_cache(Settings()).rglob("*.pkl")) - cached
+    )
 
 
 def test_a_paired_corpus_teaches_the_voice_what_the_words_cannot_tell():

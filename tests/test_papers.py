@@ -136,7 +136,7 @@ def test_a_papers_bundle_runs_on_a_device(tmp_path):
 def test_a_text_that_recurs_is_kept_once_or_not_at_all(tmp_path):
     rows = "text;label;split\nSo tired.;1;\nso TIRED!;1;test\nFine.;0;test\nHm.;0;\nHm;1;\nWell.;;\n"
     (tmp_path / "posts.csv").write_text(rows)
-    visits = read_corpus(tmp_path / "posts.csv").visits
+    visits = read_corpus(tmp_path / "posts.csv", or_posts=True).visits
     assert [(v.input.turns, v.depressed, v.held_out) for v in visits] == [
         (("So tired.",), True, False),
         (("Fine.",), False, True),

@@ -75,6 +75,10 @@ def test_zeros_mean_muted_only_on_a_microphone_that_otherwise_hisses(models, spe
     words, zeros = speech[int(5.5 * RATE) : int(9 * RATE)], np.zeros(12 * RATE)
     hissing = words + 1e-3 * np.random.default_rng(0).standard_normal(len(words))
     assert "poor_audio" in session(models, hissing, zeros).reasons
+    assert "poor_audio" in session(models, hissing, zeros, hissing).reasons
+    assert (
+        "poor_audio" in session(models, hissing, np.random.default_rng(0).normal(0, 0.3, len(zeros))).reasons
+    )
     assert "poor_audio" not in session(models, zeros[:RATE], words, zeros).reasons
 
 
@@ -82,6 +86,7 @@ def test_no_score_is_made_of_two_people(models, low, clean):
     clinician = load_audio(DATA / "clinician.opus")
     joined = session(models, low, clinician)
     assert (joined.level, joined.score, joined.reasons) == ("elevated", clean.score, ("several_speakers",))
+    assert session(models, clinician[: 3 * RATE], low, clinician).level == "elevated"
     second = session(models, clinician, low)
     assert (second.level, second.score) == ("unassessed", None)
     assert "several_speakers" in second.reasons

@@ -79,6 +79,14 @@ class Settings(BaseSettings):
     def _as_lower_case_text(cls, value: object) -> str:
         return str(value).lower()
 
+    @field_validator("*")
+    @classmethod
+    def _from_home(cls, value: object) -> object:
+        try:
+            return value.expanduser() if isinstance(value, Path) else value
+        except RuntimeError:
+            raise ValueError("there is no such home folder; write ~/ or the whole path") from None
+
     @field_validator("device_id", "collector_id")
     @classmethod
     def _cannot_alter_a_topic(cls, value: str | None) -> str | None:
@@ -112,7 +120,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     for name, value in values.items():
         _require_known(name, f"The key {name!r} in {path}")
         if Settings.model_fields[name].annotation in (Path, Path | None) and isinstance(value, str):
-            values[name] = path.parent / Path(value).expanduser()
+            values[name] = value if value.startswith("~") else path.parent / value
     return values
 
 

@@ -122,11 +122,13 @@ class Daemon:
         if one_session and session and session.ended_by == "fault":
             raise LowtideError(self.listener.fault or "The session ended in a fault. See the log above.")
 
+    def is_urgent(self, command: Command) -> bool:
+        session = self.listener.session
+        return not isinstance(command, Start) and session is not None and command.session == session.id
+
     def refusal(self, command: Command) -> Reply | None:
         """The answer to a command that comes too fast."""
-        session = self.listener.session
-        urgent = not isinstance(command, Start) and session is not None and command.session == session.id
-        if self.inbox.admits(urgent=urgent):
+        if self.inbox.admits(urgent=self.is_urgent(command)):
             return None
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
@@ -178,7 +180,10 @@ class Daemon:
         elif refusal := self.refusal(command):
             self.inbox.refuse(refusal)
         else:
-            self.inbox.put(lambda: self.outbox.put([self.control.handle(command, "mqtt")]))
+            self.inbox.put(
+                lambda: self.outbox.put([self.control.handle(command, "mqtt")]),
+                urgent=self.is_urgent(command),
+            )
 
     def _announce(self) -> None:
         listener = self.listener
@@ -188,6 +193,8 @@ class Daemon:
         state = (listener.state, session, listener.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
             self._receipts.settle()
+            if listener.state == "idle":
+                listener.check()
         if heartbeat or state != self._announced:
             self._announced = state
             self._courier.announce(self.status())

@@ -1,5 +1,6 @@
 """Work for the daemon's own thread, from the threads of MQTT and HTTP. A flood is refused here."""
 
+import itertools
 import queue
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ Result = TypeVar("Result")
 Job = Callable[[], object]
 
 COMMANDS_PER_S, COMMANDS_AT_ONCE = 20, 500
-_MOST_WAITING = 4 * COMMANDS_AT_ONCE
+_MOST_WAITING = 2 * COMMANDS_AT_ONCE
 
 
 class Allowance:
@@ -31,29 +32,33 @@ class Allowance:
 
 
 class Inbox:
+    """Urgent jobs go first and are exempt from the rate, so that no flood holds the microphone open."""
+
     def __init__(self) -> None:
-        self._queue: queue.SimpleQueue[Job | Reply] = queue.SimpleQueue()
+        self._queue: queue.PriorityQueue[tuple[bool, int, Job | Reply]] = queue.PriorityQueue()
+        self._order = itertools.count()
         self._commands = Allowance(COMMANDS_PER_S, COMMANDS_AT_ONCE)
         self._refusals = Allowance(COMMANDS_PER_S, COMMANDS_AT_ONCE)
 
     def admits(self, *, urgent: bool) -> bool:
-        """Whether a command is within the rate. No flood keeps a person from closing the microphone."""
-        return self._queue.qsize() < _MOST_WAITING if urgent else self._commands.take()
+        if urgent:
+            return self._queue.qsize() < 2 * _MOST_WAITING
+        return self._queue.qsize() < _MOST_WAITING and self._commands.take()
 
     def refuse(self, reply: Reply) -> None:
         """Past the rate, not even a refusal is sent."""
-        if self._refusals.take():
-            self._queue.put(reply)
+        if self._queue.qsize() < _MOST_WAITING and self._refusals.take():
+            self._queue.put((True, next(self._order), reply))
 
-    def put(self, job: Job) -> None:
+    def put(self, job: Job, *, urgent: bool) -> None:
         """An exception in `job` ends the daemon."""
-        self._queue.put(job)
+        self._queue.put((not urgent, next(self._order), job))
 
-    def ask(self, job: Callable[[], Result]) -> Future[Result]:
+    def ask(self, job: Callable[[], Result], *, urgent: bool = True) -> Future[Result]:
         """It is done even if the asker has gone: it may be the one that closes the microphone."""
         future: Future[Result] = Future()
         future.set_running_or_notify_cancel()
-        self.put(lambda: future.set_result(job()))
+        self.put(lambda: future.set_result(job()), urgent=urgent)
         return future
 
     def take(self, wait_s: float) -> tuple[list[Reply], Job | None]:
@@ -61,7 +66,7 @@ class Inbox:
         refusals: list[Reply] = []
         while True:
             try:
-                item = self._queue.get(timeout=0 if refusals else wait_s)
+                _, _, item = self._queue.get(timeout=0 if refusals else wait_s)
             except queue.Empty:
                 return refusals, None
             if not isinstance(item, Reply):

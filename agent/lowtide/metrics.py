@@ -31,7 +31,7 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
     def observe(news: object) -> None:
         if isinstance(news, Block) and news.lost:
             overflows.inc()
-        elif isinstance(news, Risk) and news.final:
+        elif isinstance(news, Risk) and news.final and news.ended_by != "withdrawn":
             sessions.labels(news.ended_by).inc()
             for reason in news.reasons if news.level == "unassessed" else ():
                 abstentions.labels(reason).inc()

@@ -100,7 +100,8 @@ class Pipeline:
 
     def _conclude(self, utterance: Utterance) -> Event:
         turn, self._understood = self._understand(utterance), {}
-        self._line.heard_speech |= turn.counted
+        if turn.counted:
+            self._line.carried(utterance)
         if self._language.is_foreign(turn.confidence, turn.seconds) and not turn.doubt:
             turn = replace(turn, doubt="unsupported_language")
         return self.add(turn)

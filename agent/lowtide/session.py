@@ -1,6 +1,5 @@
 """One conversation, and the messages that tell of it."""
 
-import uuid
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
@@ -63,9 +62,7 @@ class Session:
     def withdrawal(self) -> Risk:
         """Outranks every other message of the session, and says nothing of the person."""
         risk = self._risk(WITHDRAWN_SEQ, Assessment(reasons=("withdrawn",)), "withdrawn")
-        # To withdraw twice is to repeat one event.
-        event_id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"lowtide:{self._device}/{self.id}/withdrawn"))
-        return risk.model_copy(update={"event_id": event_id, "subject": None, "alerts": 0})
+        return risk.model_copy(update={"subject": None, "alerts": 0})
 
     def _next(self, ended_by: EndedBy | None = None) -> Risk:
         self._seq += 1

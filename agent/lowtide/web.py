@@ -51,7 +51,7 @@ def listen(settings: Settings, port: int) -> socket.socket:
     if not (is_loopback(settings.host) or settings.allow_plaintext):
         raise LowtideError(
             f"Serving on {settings.host} would send health data unencrypted. "
-            "Put a TLS proxy in front of loopback, or set allow_plaintext."
+            "Put a TLS proxy in front of loopback (for a kiosk, of /v1/ only), or set allow_plaintext."
         )
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -78,8 +78,7 @@ def serving(app: FastAPI, server: socket.socket) -> Iterator[None]:
         headers=list(_HEADERS.items()),
         ws_max_size=MAX_WEBSOCKET_BYTES,
         ws_per_message_deflate=False,
-        ws_ping_interval=5,  # a page that has frozen is as good as closed
-        ws_ping_timeout=10,
+        ws_ping_timeout=None,  # a pong can wait behind minutes of sound that was sent ahead
         timeout_graceful_shutdown=1,
     )
     web = uvicorn.Server(config)

@@ -93,7 +93,7 @@ def compare(settings: Settings, recipe_files: Sequence[Path], options: Options, 
 class _Contest:
     def __init__(self, settings: Settings, options: Options) -> None:
         self._settings, self._options = settings, options
-        self._corpus = read_corpus(options.data)
+        self._corpus = read_corpus(options.data, or_posts=True)
         self._only_posts = self._corpus.visits[0].condition is not None
         self._hear_with = Recipe.read(options.hear_with) if options.hear_with else None
         self._posts = cache(self._read_posts)

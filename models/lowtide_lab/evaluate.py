@@ -9,6 +9,7 @@ import torch
 from lowtide.config import Settings
 from lowtide.runtime.bundle import CARD, DEFAULT_BUNDLE, Bundle
 from lowtide_lab.card import model_card
+from lowtide_lab.corpora.posts import require_two_classes
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.baselines import baselines
 from lowtide_lab.evaluation.charts import charts
@@ -42,8 +43,9 @@ def evaluate(
     settings: Settings, data: Path, out: Path | None, *, card: bool, spoken: Path | None, eatd: Path | None
 ) -> None:
     torch.set_num_threads(settings.threads)
-    bundle, corpus = Bundle.open(settings.bundle or DEFAULT_BUNDLE), read_corpus(data)
+    bundle = Bundle.open(settings.bundle or DEFAULT_BUNDLE)
     manifest, history, ears = bundle.manifest, History.read(bundle.folder), Ears(settings, bundle)
+    corpus = require_two_classes(read_corpus(data, or_posts=history.recipe.network is not None))
     out = writable(out or Path("reports") / manifest.id)
     card_folders = [out, writable(bundle.folder)] if card else [out]
 

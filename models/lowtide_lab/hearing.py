@@ -28,7 +28,7 @@ class Heard:
 
     @property
     def text(self) -> str:
-        return " ".join(turn.text for turn in self.turns if turn.counted)
+        return " ".join(turn.text for turn in self.turns if turn.counted and turn.text)
 
 
 def lab_cache(settings: Settings) -> Path:
@@ -58,7 +58,8 @@ class Ears:
         calls = [(self._settings, self._fingerprint(item), item) for item in inputs]
         if missing := [call for call in calls if not self._remembered.check_call_in_cache(*call)]:
             _ = self.models  # prepared once, before the workers would race to
-            parallel = joblib.Parallel(self._workers if len(missing) > 8 else 1, return_as="generator")
+            worth_it = sum(5 if isinstance(item, Recorded) else 1 for _, _, item in missing) > 8
+            parallel = joblib.Parallel(self._workers if worth_it else 1, return_as="generator")
             done = parallel(joblib.delayed(self._remembered.call_and_shelve)(*call) for call in missing)
             list(track(done, doing, len(missing)))
         return [self._remembered(*call) for call in calls]

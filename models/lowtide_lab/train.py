@@ -15,6 +15,7 @@ from lowtide_lab import export
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora import open_data
 from lowtide_lab.corpora.corpus import Corpus
+from lowtide_lab.corpora.posts import require_two_classes
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.folds import calibrated_on, cross_validate
 from lowtide_lab.hearing import Ears, lab_cache, memory
@@ -36,15 +37,12 @@ log = logging.getLogger(__name__)
 
 def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -> None:
     torch.set_num_threads(settings.threads)
-    recipe, corpus = Recipe.read(recipe_file), read_corpus(data)
+    recipe = Recipe.read(recipe_file)
     if recipe.network and not recipe.network.is_neural:
         raise LowtideError(
             f"A {recipe.network.head} head cannot go into a bundle. `lowtide compare` measures it."
         )
-    if corpus.classes:
-        raise LowtideError(
-            f"A bundle tells depressed from not, and {data} has other classes. Use `lowtide compare`."
-        )
+    corpus = require_two_classes(read_corpus(data, or_posts=recipe.network is not None))
     out = out or Path("bundles") / recipe.name
     with new_bundle(out) as folder:
         draft = draft_bundle(settings, recipe, data, folder)

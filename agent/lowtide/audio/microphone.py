@@ -16,6 +16,7 @@ from lowtide.errors import LowtideError
 _BLOCK_S = 0.016
 _CLOSE_S, _STUCK_S = 0.5, 30
 _STALL_S = 3
+_NO_SOUND_SYSTEM = "PortAudio does not start ({}). Check ALSA or the sound server."
 _MAX_CHANNELS = 8  # sound servers claim 32 or more, and then mix to whatever is asked for
 
 
@@ -25,6 +26,8 @@ def portaudio() -> Any:
         import sounddevice
     except OSError as error:
         raise LowtideError("PortAudio is missing. Install it: sudo apt install libportaudio2") from error
+    except Exception as error:  # its own class is out of reach when the import fails
+        raise LowtideError(_NO_SOUND_SYSTEM.format(error)) from error
     atexit.unregister(sounddevice._exit_handler)  # it hangs on a device that was unplugged
     return sounddevice
 
@@ -91,6 +94,8 @@ class Microphone:
             self._closing = threading.Thread(target=stream.close, name="closing", daemon=True)
             self._closing.start()
             self._closing.join(_CLOSE_S)
+            if self._dropped:
+                self._queue.put((np.zeros((0, stream.channels), np.float32), self._dropped))
 
     def _find(self) -> dict[str, Any]:
         if self._closing and self._closing.is_alive():
@@ -98,8 +103,12 @@ class Microphone:
                 raise LowtideError("PortAudio is stuck on a microphone that has gone. Start Lowtide again.")
             raise SourceError("The microphone does not respond. Plug it in again.")
         # PortAudio lists its devices once, so one plugged in since then needs a fresh start.
-        self._sd._terminate()
-        self._sd._initialize()
+        try:
+            if self._sd._initialized:
+                self._sd._terminate()
+            self._sd._initialize()
+        except self._sd.PortAudioError as error:
+            raise SourceError(_NO_SOUND_SYSTEM.format(error)) from error
         try:
             return dict(self._sd.query_devices(self._name, "input"))
         except (ValueError, self._sd.PortAudioError) as error:

@@ -20,6 +20,7 @@ class Pushed:
         self._queue: queue.SimpleQueue[Block] = queue.SimpleQueue()
         self._pushed = self._read = 0
         self._heard_at: float | None = None  # None while closed
+        self.used = False
 
     @property
     def backlog_s(self) -> float:
@@ -37,7 +38,7 @@ class Pushed:
         pass
 
     def open(self, *, resume: bool) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at, self.used = time.monotonic(), True
 
     def read(self, timeout: float) -> Block | None:
         try:

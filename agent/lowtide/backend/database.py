@@ -41,7 +41,16 @@ alerts = _table(
     acknowledged=Boolean,
     acknowledgement=Text,
 )
-set_aside = _table("set_aside", {"digest": Text}, topic=Text, cause=Text, payload=Text, received=Text)
+set_aside = _table(
+    "set_aside",
+    {"digest": Text},
+    topic=Text,
+    device=Text,
+    session=Text,
+    cause=Text,
+    payload=Text,
+    received=Text,
+)
 sql.Index("lowtide_sessions_by_age", sessions.c.received)
 sql.Index("lowtide_open_alerts", alerts.c.acknowledged, alerts.c.received)
 

@@ -38,7 +38,11 @@ def entry(risk: Risk) -> dict[str, Any]:
         }
         if population := risk.model.validated_on:
             resource["prediction"] = [
-                prediction | {"probabilityDecimal": risk.score, "rationale": f"Validated on {population}"}
+                prediction
+                | {
+                    "probabilityDecimal": round(100 * risk.score, 1),
+                    "rationale": f"In percent. Validated on {population}",
+                }
             ]
         else:
             resource["prediction"] = [prediction]

@@ -1,6 +1,7 @@
 """From a packet to a message that can be trusted to be what its topic says, or else to the reason why not."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -37,6 +38,13 @@ class Malformed:
     topic: str
     payload: bytes
     cause: str
+
+    @property
+    def result_of(self) -> tuple[str, str] | None:
+        """The device and session whose withdrawal must erase it, where that can be told."""
+        found = re.search(rb'"session"\s*:\s*"([ -~]{1,128}?)"', self.payload)
+        of_a_session = re.fullmatch(r"lowtide/v1/(.*)/(risk|questionnaire)", self.topic)
+        return (of_a_session[1], found[1].decode()) if found and of_a_session else None
 
 
 Received = Risk | Alert | Questionnaire | Health | Malformed

@@ -82,10 +82,13 @@ class _Ledger:
                 "cause": printable(packet.cause.encode(errors="replace")),
                 "payload": printable(packet.payload),
                 "received": self._now,
+                **dict(zip(("device", "session"), packet.result_of or (None, None), strict=True)),
             }
             for packet in packets
         ]
         self._add_new(set_aside, rows)
+        for key in self._withdrawn([key for packet in packets if (key := packet.result_of)]):
+            self._erase(key)
 
     def _advance_sessions(self, messages: list[Risk | Questionnaire]) -> set[Key]:
         """Return the withdrawn. Their rows stay locked, so no other collector can slip a score in."""
@@ -104,15 +107,19 @@ class _Ledger:
             where=insert.excluded.seq > sessions.c.seq,
         )
         self._connection.execute(advance, [{"device": d, "session": s} | rows[d, s] for d, s in sorted(rows)])
+        return self._withdrawn(list(rows))
+
+    def _withdrawn(self, among: list[Key]) -> set[Key]:
+        if not among:
+            return set()
         key = sql.tuple_(sessions.c.device, sessions.c.session)
-        withdrawn = sql.select(*key.clauses).where(key.in_(list(rows)), sessions.c.seq == WITHDRAWN_SEQ)
+        withdrawn = sql.select(*key.clauses).where(key.in_(among), sessions.c.seq == WITHDRAWN_SEQ)
         return {(device, session) for device, session in self._connection.execute(withdrawn)}
 
     def _erase(self, key: Key) -> None:
         self._connection.execute(updates.delete().where(_is(updates, key)))
         self._connection.execute(sessions.update().where(_is(sessions, key)).values(phq8=None))
-        mentions = set_aside.c.payload.contains(key[1], autoescape=True)
-        self._connection.execute(set_aside.update().where(mentions).values(payload=None))
+        self._connection.execute(set_aside.update().where(_is(set_aside, key)).values(payload=None))
 
     def _add_new(self, table: sql.Table, rows: list[dict[str, Any]]) -> None:
         if rows:

@@ -58,6 +58,9 @@ def examine(settings: Settings) -> bool:
 
 
 def _microphone(settings: Settings) -> Iterator[str]:
+    if settings.input == "none":
+        yield "none is wanted"
+        return
     source = open_source(settings.input)
     source.check()
     if is_microphone(settings.input):

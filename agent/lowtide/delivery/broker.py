@@ -49,6 +49,10 @@ class Broker:
             raise LowtideError("mqtt:// would not use the certificates that you gave. Write mqtts://.")
         tls = _tls(settings) if url.scheme == "mqtts" else None
         username = settings.username or url.username
+        if (_password(settings) and not username) or (settings.key_file and not settings.cert_file):
+            raise LowtideError(
+                "A password needs --username, and a key needs --cert-file. Give both, or neither."
+            )
         return cls(url.hostname, port, settings.mqtt_version == "5", tls, username, _password(settings))
 
     def __str__(self) -> str:

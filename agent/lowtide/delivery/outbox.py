@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ _SCHEMA = """
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
 _PAGES_WHEN_SMALL = 4
+_LETTERS_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Outbox:
         self._saved = set(self._letters)
         self._ids = itertools.count(max(self._letters, default=0) + 1)
         self._provisional: Risk | None = None
-        self._untidy = False
+        self._untidy, self._tidy_at = False, 0.0
         for (body,) in self._store.read("SELECT body FROM provisional"):  # of a session that crashed
             self._add([Risk.model_validate_json(body)])
         self._save()
@@ -90,6 +92,7 @@ class Outbox:
             self._add([withdrawal])
             if self._provisional and self._provisional.session == withdrawal.session:
                 self._provisional = None
+            self._tidy_at = 0
         saved = self.settle()
         self.changed.set()
         return saved
@@ -110,8 +113,16 @@ class Outbox:
         with self._lock:
             saved = self._saved == self._letters.keys() or self._save()
             # When rows move between pages, SQLite's secure delete misses the copies that stay behind.
-            if saved and self._untidy and self._store.read("PRAGMA page_count")[0][0] > _PAGES_WHEN_SMALL:
+            # Rewriting the file removes them; a large one is not rewritten for every letter.
+            due = self.depth < _LETTERS_WHEN_LARGE or time.monotonic() >= self._tidy_at
+            if (
+                saved
+                and self._untidy
+                and due
+                and self._store.read("PRAGMA page_count")[0][0] > _PAGES_WHEN_SMALL
+            ):
                 self._untidy = not self._store.write([("VACUUM", ())])
+                self._tidy_at = time.monotonic() + _TIDY_EVERY_S
             return saved
 
     def close(self) -> None:

@@ -1,11 +1,14 @@
 """The replies already given, so that a repeated command does nothing twice."""
 
+import logging
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide.delivery.store import Statement, Store
+from lowtide.delivery.store import Damaged, Statement, Store
 from lowtide.messages import Reply
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _KEPT_S = 24 * 3600
@@ -25,7 +28,15 @@ class Receipt:
 
 class Receipts:
     def __init__(self, folder: Path) -> None:
-        self._store = Store(folder / "receipts.sqlite3", FORMAT, _SCHEMA)
+        path = folder / "receipts.sqlite3"
+        try:
+            self._store = Store(path, FORMAT, _SCHEMA)
+        except Damaged:  # no reason to keep finals and alerts from the broker
+            log.warning(
+                "%s was damaged and is begun again. A repeated command may be carried out twice.", path
+            )
+            path.unlink()
+            self._store = Store(path, FORMAT, _SCHEMA)
         self._unsaved: dict[str, Receipt] = {}  # while the disk is full
         # Age is running time, carried over from the last run: the wall clock may jump by years at boot.
         ((latest,),) = self._store.read("SELECT coalesce(max(at), 0) FROM receipts")

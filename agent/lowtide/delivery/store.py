@@ -16,6 +16,10 @@ Statement = tuple[str, tuple[Any, ...]]
 _RESERVE_BYTES = 2**20
 
 
+class Damaged(LowtideError):
+    """The file is no sound database."""
+
+
 @contextlib.contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Hold the state folder against other daemons. The kernel lets go when this one dies."""
@@ -84,7 +88,7 @@ class Store:
                 f"Cannot write {path}: {error}. Give a writable --state-dir with free space."
             ) from error
         except sqlite3.DatabaseError as error:
-            raise LowtideError(f"{path} is damaged: {error}. Move it aside to start without it.") from error
+            raise Damaged(f"{path} is damaged: {error}. Move it aside to start without it.") from error
 
     def read(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()

@@ -52,8 +52,14 @@ class KeptFeatures:
             path.with_suffix(".part").unlink(missing_ok=True)
 
     def erase(self, session: str) -> None:
-        for suffix in (SUFFIX, ".part"):
-            self._path(session).with_suffix(suffix).unlink(missing_ok=True)
+        for path in filter(
+            Path.exists, (self._path(session).with_suffix(suffix) for suffix in (SUFFIX, ".part"))
+        ):
+            with path.open("r+b") as file:
+                file.write(bytes(path.stat().st_size))
+                file.flush()
+                os.fsync(file.fileno())
+            path.unlink()
 
     def _path(self, session: str) -> Path:
         # A withdrawal may name anything as its session, so the name is never part of a path.

@@ -66,6 +66,9 @@ class Gate:
                     401,
                     "Send the header Authorization: Bearer TOKEN, with api-token from the state folder.",
                 )
-        elif not (request.client and is_loopback(request.client.host)):
+        elif not (
+            request.client
+            and (is_loopback(peer := request.client.host) or peer == request.scope["server"][0])
+        ):
             return 403, "The kiosk's page is served to this machine only."
         return None

@@ -148,7 +148,7 @@ class LocalApi:
             )
             with suppress(WebSocketDisconnect):  # the session must still be ended
                 await socket.send_text(reply.model_dump_json())
-            if reply.ok and reply.session:
+            if reply.session and source.used:  # a repeated id gets its reply, and opens nothing
                 async with _forwarding(waiting, socket, reply.session):
                     await self._feed(socket, source, reply.session)
             with suppress(RuntimeError):  # it has closed already

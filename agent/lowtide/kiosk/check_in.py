@@ -45,6 +45,7 @@ class CheckIn:
         self._screen: dict[str, Any] = {}
         self._shown: dict[str, Any] = {}
         self._session: str | None = None
+        self._withdrawal_failed = False
         # These are written on the listener's thread.
         self._risk: Risk | None = None
         self._kept: list[Turn] | None = None
@@ -80,7 +81,11 @@ class CheckIn:
             pass
         await self._stop()
         while True:
-            ended_by = self._risk.ended_by if self._risk and self._session else "fault"
+            ended_by = (
+                self._risk.ended_by
+                if self._risk and self._session and not self._withdrawal_failed
+                else "fault"
+            )
             self._screen = {"screen": ended_by if ended_by in ("withdrawn", "fault") else "closing"}
             try:
                 await self._wait(_CRISIS_S if self._crisis else _CLOSING_S, "done")
@@ -117,6 +122,8 @@ class CheckIn:
 
         def finished() -> bool:
             nonlocal spoke_at
+            if self._remote.daemon.listener.state == "paused":  # by staff, who must not be overruled
+                raise _Over
             if self._remote.hearing:
                 spoke_at = time.monotonic()
             enough_s = self._script.answer_ends_s if self._utterances > before else self._script.patience_s
@@ -141,7 +148,8 @@ class CheckIn:
         if risk is None or risk.ended_by == "withdrawn":
             return
         daemon.outbox.put([risk.questionnaire(total)])
-        if self._kept and "several_speakers" not in risk.reasons:  # a second person agreed to nothing
+        # A second person agreed to nothing, and a session that could not be judged teaches nothing.
+        if self._kept and not {"several_speakers", "poor_audio", "unsupported_language"} & set(risk.reasons):
             try:
                 encoder, consent = daemon.models.manifest.encoder_id, self._script.consent.version
                 daemon.kept.keep(risk.session, self._kept, total, encoder, consent)
@@ -169,7 +177,8 @@ class CheckIn:
                 return touch
             if touch.action in ("stop", "withdraw") and self._session:
                 if touch.action == "withdraw":
-                    await self._remote.command("withdraw", session=self._session)
+                    reply = await self._remote.command("withdraw", session=self._session)
+                    self._withdrawal_failed = not reply.ok
                 raise _Over
         return None
 

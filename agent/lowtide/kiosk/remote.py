@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from lowtide.audio.source import Source
@@ -31,8 +32,10 @@ class Remote:
         return await asyncio.wrap_future(self.daemon.inbox.ask(job))
 
     async def send(self, command: Command, transport: str, source: Source | None = None) -> Reply:
-        return self.daemon.refusal(command) or await self.ask(
-            lambda: self.daemon.control.handle(command, transport, source)
+        daemon = self.daemon
+        job = partial(daemon.control.handle, command, transport, source)
+        return daemon.refusal(command) or await asyncio.wrap_future(
+            daemon.inbox.ask(job, urgent=daemon.is_urgent(command))
         )
 
     async def command(self, action: str, **fields: object) -> Reply:

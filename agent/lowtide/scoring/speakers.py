@@ -30,7 +30,7 @@ class Speakers(Generic[Moment]):
         self._moments.extend([moment] * len(prints))
 
     def split(self) -> tuple[float, Moment | None]:
-        """Return the distance between the halves, and the moment at which the later one is first heard."""
+        """Return the distance between the halves, and the moment at which the second person joins."""
         if len(self._prints) < 2 * _FEWEST:
             return 0.0, None
         prints = np.stack(self._prints)
@@ -47,4 +47,8 @@ class Speakers(Generic[Moment]):
         # The means of few prints lie apart by chance alone.
         chance = prints.shape[1] * (1 / fewer + 1 / (len(prints) - fewer))
         distance = np.sqrt(max(0.0, np.square(other - one).sum() - chance))
-        return float(distance), self._moments[int((second != second[0]).argmax())]
+        changes = np.flatnonzero(np.diff(second)) + 1
+        greeted = (
+            len(changes) > 1 and changes[0] < _FEWEST <= changes[1] - changes[0]
+        )  # and then left to talk
+        return float(distance), self._moments[changes[int(greeted)]]

@@ -51,21 +51,28 @@ class Line:
 
     def __init__(self) -> None:
         self._dead_s = self._din_s = 0.0
-        self.heard_speech = False
+        self._speech_level: float | None = None  # of the last counted utterance
         self._gated = False  # some microphones write zeros whenever nobody talks
+        self._was_muted = False
 
     @property
     def bad(self) -> bool:
-        if not self.heard_speech:
+        if self._speech_level is None:
             return max(self._dead_s, self._din_s) >= _NEVER_HEARD_S
-        return self._dead_s >= _BAD_LINE_S and not self._gated
+        return self._was_muted or self._din_s >= _BAD_LINE_S
 
     def add(self, frame: Frame) -> None:
         level = float(frame.samples.std())
         if level < _MUTED_BELOW:
             self._dead_s += FRAME / RATE
+            self._was_muted |= (
+                self._dead_s >= _BAD_LINE_S and self._speech_level is not None and not self._gated
+            )
             return
         self._gated |= self._dead_s >= _GATE_S
         self._dead_s = 0
-        if level > _DIN_ABOVE and frame.speech < 0.5:
+        if level > max(_DIN_ABOVE, self._speech_level or 0) and frame.speech < 0.5:
             self._din_s += FRAME / RATE
+
+    def carried(self, speech: Utterance) -> None:
+        self._speech_level, self._din_s = float(speech.samples.std()), 0

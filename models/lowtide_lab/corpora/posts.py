@@ -52,6 +52,15 @@ def read_posts(path: Path) -> Corpus:
     return Corpus(path.stem, visits, notes=tuple(notes), classes=() if is_binary else tuple(classes))
 
 
+def require_two_classes(corpus: Corpus) -> Corpus:
+    if corpus.classes:
+        raise LowtideError(
+            f"A bundle tells depressed from not, and {corpus.name} has {', '.join(corpus.classes[:6])}. "
+            "Use two classes, one of them `depressed`; or `lowtide compare`."
+        )
+    return corpus
+
+
 def names_depression(corpus: Corpus) -> bool:
     return not corpus.classes or corpus.classes[0] in _DEPRESSED
 

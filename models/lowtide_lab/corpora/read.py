@@ -20,8 +20,14 @@ _EXPECTED = (
 )
 
 
-def read_corpus(path: Path) -> Corpus:
-    corpus = _read(path)
+def read_corpus(path: Path, *, or_posts: bool = False) -> Corpus:
+    """With `or_posts`, a table with no person in it is taken for posts, each by someone else."""
+    try:
+        corpus = _read(path)
+    except MissingColumns:
+        if not or_posts or path.is_dir():
+            raise
+        corpus = read_posts(path)
     for note in corpus.notes:
         log.warning("%s", note)
     return corpus
@@ -32,23 +38,13 @@ def _read(path: Path) -> Corpus:
         if path.is_dir():
             return _read_folder(path.resolve())
         if path.is_file() and path.suffix.lower() in SUFFIXES:
-            return _read_table(path)
+            return read_manifest(path)
         problem = "is not a corpus" if path.exists() else "does not exist"
     except OSError as error:
         raise LowtideError(
             f"Cannot read {error.filename or path}: {error.strerror}. Check the path and its rights."
         ) from error
     raise LowtideError(f"{path} {problem}. {_EXPECTED}")
-
-
-def _read_table(path: Path) -> Corpus:
-    try:
-        return read_manifest(path)
-    except MissingColumns as error:
-        try:
-            return read_posts(path)
-        except MissingColumns:
-            raise error from None
 
 
 def _read_folder(folder: Path) -> Corpus:

@@ -41,8 +41,9 @@ class Trial:
             splits = [(known, new)] if whole else split_by_person(new, recipe.folds, recipe.seed)
             method = "people on whom the model was neither trained nor calibrated"
             return cls(corpus, method, splits, [judge] * len(splits))
-        if not everyone & set(history.trained_on):
-            require_both_kinds(corpus.visits, _FEWEST, "to evaluate")
+        if untrained := everyone - set(history.trained_on):
+            people = [heard for heard in people if digest(heard.visit) in untrained]
+            require_both_kinds([heard.visit for heard in people], _FEWEST, "to evaluate")
             splits = split_by_person(people, recipe.folds, recipe.seed)
             manifests = [
                 calibrated_on(judge.manifest, [(h, judge(h.turns)) for h in train]) for train, _ in splits

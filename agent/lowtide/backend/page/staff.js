@@ -16,6 +16,7 @@ const REASONS = {
 const ENDINGS = { withdrawn: "Withdrawn", crash: "Interrupted", fault: "Device fault", shutdown: "Shut down" };
 const MISSING = { self_harm: "Raises no self-harm alerts.", relevance: "Scores small talk too." };
 const SILENT_MS = 180_000; // a device reports every minute
+const SLIP_MS = 700;
 const MOST_DEVICES = 50;
 
 const $ = (id) => document.getElementById(id);
@@ -24,6 +25,7 @@ const tag = (kind, text) => h("span", { className: `tag ${kind}` }, text);
 const simulated = (message) => message.simulated && tag("", "Simulated");
 const list = (value) => (Array.isArray(value) ? value : []);
 let chosen;
+let acknowledgedAt = -SLIP_MS;
 
 function h(name, properties, ...children) {
   const node = Object.assign(document.createElement(name), properties);
@@ -53,7 +55,11 @@ function choose({ device, session }) {
 
 function alertRow(alert) {
   const { device, event_id } = alert;
-  const acknowledge = () => post("api/acknowledge", { device, event_id }).then(refresh);
+  const acknowledge = () => {
+    if (performance.now() - acknowledgedAt < SLIP_MS) return; // the next alert has just moved under the pointer
+    acknowledgedAt = performance.now();
+    post("api/acknowledge", { device, event_id }).then(refresh);
+  };
   return h("li", { title: `Alert ${event_id}` },
     h("strong", {}, alert.simulated ? "Simulated alert" : "Possible self-harm"),
     h("span", {}, `${alert.subject ?? "Someone"} at ${device}, ${when(alert.time)}. Please check on this person.`),

@@ -16,7 +16,9 @@ const CRISIS_MS = 180_000;
 
 const $ = (id) => document.getElementById(id);
 const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-const script = await (await fetch("script")).json();
+const fetchScript = async () => (await fetch("script")).text();
+const loaded = await fetchScript();
+const script = JSON.parse(loaded);
 const voice = new Audio();
 let socket, shown, answers, untick;
 
@@ -24,6 +26,8 @@ const send = (action, fields) => socket.send(JSON.stringify({ action, ...fields 
 
 function connect() {
   socket = new WebSocket(`ws://${location.host}/check-in`);
+  // The device may have restarted with other words, and consent must be to the current ones.
+  socket.onopen = async () => (await fetchScript()) === loaded || location.reload();
   socket.onmessage = (message) => show(JSON.parse(message.data));
   socket.onclose = (event) => {
     // Should the device fail, someone who needs the crisis contacts keeps them.
