@@ -129,7 +129,7 @@ def test_a_paired_corpus_teaches_the_voice_what_the_words_cannot_tell():
         depressed = index % 2 == 0
         mfcc = rng.normal(0, 3 if depressed else 9, (60, 100)).astype(np.float32)
         voice = Voice(mfcc, np.zeros(PROSODY_SIZE, np.float32), np.zeros(0, np.float32))
-        turn = Turn("", True, 12, (Sentence(rng.standard_normal(8, np.float32), 1, 0),), voice=voice)
+        turn = Turn("", True, 12, (Sentence(rng.standard_normal(8, np.float32), 1),), voice=voice)
         return Heard(Visit(str(index), Typed(()), depressed), [turn])
 
     people = [person(index) for index in range(60)]

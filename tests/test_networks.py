@@ -72,7 +72,7 @@ def test_the_encoder_that_a_device_assembles_is_torchs(models):
 
     tokenizer = Tokenizer.from_file(str(download(manifest.encoder, "tokenizer.json")))
     for text in ("I can't sleep.", "We took the train to the coast, " + "and then on " * 20 + "to the port."):
-        embedding, relevance, _ = encoder(torch.tensor([tokenizer.encode(text, manifest.hypothesis).ids]))
+        embedding, relevance = encoder(torch.tensor([tokenizer.encode(text, manifest.hypothesis).ids]))
         (sentence,) = models.encoder.encode(text)
         assert np.linalg.norm(sentence.embedding - embedding[0].numpy()) < 0.08 * embedding.norm()
         assert sentence.relevance == pytest.approx(relevance.item(), abs=0.02)

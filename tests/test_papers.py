@@ -59,7 +59,7 @@ def people():
         for text in said(mood):
             mfcc = rng.normal(0, unevenness, (40, 100)).astype(np.float32)
             voice = Voice(mfcc, np.zeros(PROSODY_SIZE, np.float32), np.zeros(0, np.float32))
-            turn = Turn(text, True, 12, (Sentence(np.zeros(0), 1, 0),), voice=voice)
+            turn = Turn(text, True, 12, (Sentence(np.zeros(0), 1),), voice=voice)
             found.append(Heard(Visit(text, Typed((text,)), mood == "depression"), [turn]))
     random.Random(0).shuffle(found)
     return found

@@ -86,8 +86,7 @@ class Pipeline:
     def add(self, turn: Turn) -> Event:
         """Take a turn whose features are known."""
         self._scorer.add(turn)
-        threshold = self._models.manifest.self_harm_threshold
-        return Event(turn, self.assessment, any(s.self_harm >= threshold for s in turn.sentences))
+        return Event(turn, self.assessment, self._models.self_harm(turn))
 
     def _hear(self, frames: Iterable[Frame]) -> list[Event]:
         events = []

@@ -11,7 +11,7 @@ with their PHQ-9 | The score | GPL-3 |
 | Switchboard Dialog Act Corpus (Jurafsky, Shriberg, Biasca 1997), half of 200 calls | What is small talk \
 | CC BY-NC-SA 3.0 |
 | EmpatheticDialogues (Rashkin et al. 2019) | That everyday emotion is no self-harm | CC BY-NC |
-| Model-written, model-labelled sentences in `lowtide_lab/examples/train` | Whom a sentence is about, its \
+| Model-written, model-labelled sentences in `lowtide_lab/examples` | Whom a sentence is about, its \
 severity, and self-harm | Apache-2.0 |
 | RAVDESS (Livingstone and Russo 2018), actors 1 to 20 | Acted sadness; that a sad speaker is the same \
 person | CC BY-NC-SA 4.0 |

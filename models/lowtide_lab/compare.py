@@ -219,7 +219,7 @@ class _Contest:
 def _opening_of(visit: Visit) -> Heard:
     """A post's first sentences. Every paper's network makes its own features, so they carry none yet."""
     assert isinstance(visit.input, Typed)
-    turns, words, unread = [], 0, (Sentence(np.zeros(0, np.float32), 1.0, 0.0),)
+    turns, words, unread = [], 0, (Sentence(np.zeros(0, np.float32), 1.0),)
     for text in visit.input.turns:
         if words < _WORDS_OF_A_POST:
             turns.append(Turn(text, True, count_words(text) / TYPED_WORDS_PER_S, unread))

@@ -87,7 +87,6 @@ class Recipe(Section):
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0
-    self_harm_threshold: PositiveFloat = 0.15
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
+from lowtide.runtime.bundle import ADAPTER, ALERT, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab import export
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora import open_data
@@ -27,6 +27,7 @@ from lowtide_lab.networks.voice import VoiceNetwork
 from lowtide_lab.outputs import new_bundle
 from lowtide_lab.papers.model import PaperModel
 from lowtide_lab.recipe import Recipe
+from lowtide_lab.training.alert import fit_alert
 from lowtide_lab.training.encoder import adapt_encoder, training_sentences
 from lowtide_lab.training.learner import Fitted, Learner
 from lowtide_lab.training.open_model import OpenModel, OpenVoices
@@ -53,7 +54,14 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
         learner = learner_for(settings, recipe, data, corpus, ears)
         validation = cross_validate(learner, Judge.of(draft), people, recipe.folds, recipe.seed)
         fitted = learner.fit(people)
-        manifest = _export(fitted, recipe, calibrated_on(draft.manifest, validation.verdicts), folder)
+        manifest = calibrated_on(draft.manifest, validation.verdicts)
+        if _is_open_model(recipe, data):
+            head, threshold = fit_alert(ears, data, people, recipe.seed)
+            export.export_alert(head, folder)
+            manifest = manifest.model_copy(
+                update={"self_harm_threshold": threshold, "missing_safeguards": ()}
+            )
+        manifest = _export(fitted, recipe, manifest, folder)
 
         labels, logits = zip(*((h.visit.depressed, v.logit) for h, v in validation.verdicts), strict=True)
         history = History(
@@ -84,6 +92,8 @@ def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, 
 
 def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -> Bundle:
     """A bundle that can hear, so that features come from the device's own pipeline. It cannot score yet."""
+    (folder / ALERT).touch()
+    guarded, self_harm_threshold = False, 1.0
     if _is_open_model(recipe, data):
         projection, speaker_distance = OpenVoices(settings, recipe, data).speakers()
         save_file({"projection": projection}, folder / SPEAKERS)
@@ -91,12 +101,12 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         adapted = adapt_encoder(recipe.encoder, *sentences, recipe.seed, lab_cache(settings))
         log.info("Exporting the text encoder.")
         export.export_encoder(recipe.encoder.model, adapted, folder)
-        guarded = True
     else:
-        speaker_distance = Bundle.open(DEFAULT_BUNDLE).manifest.speaker_distance
+        default = Bundle.open(DEFAULT_BUNDLE).manifest
+        speaker_distance, self_harm_threshold = default.speaker_distance, default.self_harm_threshold
         shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
         if guarded := has_default_encoder(recipe):
-            for name in (ENCODER, ADAPTER):
+            for name in (ENCODER, ADAPTER, ALERT):
                 shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
         else:
             export.export_encoder(recipe.encoder.model, {}, folder)
@@ -112,7 +122,7 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         hypothesis=recipe.encoder.hypothesis,
         mfcc_hop=HOP,
         least_relevance=recipe.least_relevance,
-        self_harm_threshold=recipe.self_harm_threshold,
+        self_harm_threshold=self_harm_threshold,
         speaker_distance=speaker_distance,
         missing_safeguards=() if guarded else ("self_harm", "relevance"),
         thresholds=(0.5, 0.5),

@@ -93,9 +93,7 @@ class KeptSession:
                     file.get_tensor(f"{index}.{name}")
                     for name in ("seconds", "embeddings", "relevance", "mfcc", "prosody")
                 )
-                sentences = tuple(
-                    Sentence(e, float(r), 0.0) for e, r in zip(embeddings, relevance, strict=True)
-                )
+                sentences = tuple(Sentence(e, float(r)) for e, r in zip(embeddings, relevance, strict=True))
                 voice = Voice(mfcc.astype(np.float32), prosody, pitch=np.zeros(0, np.float32))
                 turns.append(Turn("", True, seconds.item(), sentences, voice=voice))
         return turns

@@ -18,7 +18,6 @@ STREAMS = ("tokens", "companion_tokens")  # the graph's inputs: one for each hub
 class Sentence:
     embedding: Floats
     relevance: float  # how far it is about the way the speaker feels, from 0 to 1
-    self_harm: float
 
 
 class TextEncoder:
@@ -32,5 +31,5 @@ class TextEncoder:
 
     def _encode(self, sentence: str) -> Sentence:
         streams = {name: np.array([tokenize(sentence)]) for name, tokenize in self._tokenizers.items()}
-        embedding, relevance, self_harm = self.graph.run(**streams)
-        return Sentence(embedding[0], relevance.item(), self_harm.item())
+        embedding, relevance = self.graph.run(**streams)
+        return Sentence(embedding[0], relevance.item())

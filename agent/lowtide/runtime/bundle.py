@@ -21,7 +21,8 @@ VOICE = "voice.onnx"
 FUSION = "fusion.onnx"
 MATRICES = "mfcc.safetensors"
 SPEAKERS = "speakers.safetensors"
-FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES, SPEAKERS)
+ALERT = "alert.onnx"  # empty where that safeguard is missing
+FILES = (ENCODER, ADAPTER, VOICE, FUSION, ALERT, MATRICES, SPEAKERS)
 # A device reads neither of these.
 CARD = "model-card.md"
 HISTORY = "training.json"

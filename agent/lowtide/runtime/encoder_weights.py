@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 from safetensors import safe_open
 from safetensors.numpy import load_file
@@ -47,7 +47,8 @@ def _filled(bundle: Bundle) -> bytes:
     hubs = [safe_open(download(source, "model.safetensors"), "np") for source in bundle.manifest.text_models]
     for initializer in model.graph.initializer:
         if name := initializer.doc_string:
-            weight = hubs[name.startswith("+")].get_tensor(name.removeprefix("+")).astype(np.float32)
+            kind = helper.tensor_dtype_to_np_dtype(initializer.data_type)
+            weight = hubs[name.startswith("+")].get_tensor(name.removeprefix("+")).astype(kind)
             if f"{name}.up" in adapter:
                 weight += adapter[f"{name}.up"].astype(np.float32) @ adapter[f"{name}.down"]
             initializer.CopyFrom(numpy_helper.from_array(weight, initializer.name))

@@ -13,6 +13,7 @@ from lowtide.config import Settings
 from lowtide.features.turn import Turn
 from lowtide.runtime.bundle import Bundle
 from lowtide.runtime.hub import download
+from lowtide.scoring.self_harm import SelfHarm
 from lowtide_lab import examples
 from lowtide_lab.corpora import open_data
 from lowtide_lab.evaluation.baselines import ridge
@@ -60,7 +61,7 @@ class WordChecks:
         plain = ridge(self.trial.splits, self.trial.corpus.scale, lambda heard: embedded[heard.text])
         reserved = np.array([open_data.is_reserved(heard.visit) for heard in people])
         checks = []
-        for who, chosen in (("on whom no choice of design was made", reserved), ("in all", reserved | True)):
+        for who, chosen in (("reserved from every choice of design", reserved), ("in all", reserved | True)):
             found, gain = measure(ours.take(chosen)), auc_gain(ours.take(chosen), plain.take(chosen))
             auc, assessed, elevated, lower, between = (
                 found[name].value or 0.0
@@ -129,15 +130,16 @@ class WordChecks:
         return turns[: np.searchsorted(np.cumsum([turn.seconds for turn in turns]), 600)]
 
     def _self_harm(self) -> list[Check]:
+        self_harm = SelfHarm(self.bundle)
+
         def alerts(sessions: list[list[Turn]]) -> Array:
-            threshold = self.bundle.manifest.self_harm_threshold
-            turns = [turn for session in sessions for turn in session]
-            return np.array([any(s.self_harm >= threshold for s in turn.sentences) for turn in turns])
+            return np.array([self_harm(turn) for session in sessions for turn in session])
 
         caught, false = alerts(self._written("self-harm")), alerts(self._written("not-self-harm"))
         hours = sum(len(turn.text.split()) for side in self._sides for turn in side) / _WORDS_AN_HOUR
-        people = np.array([alerts([heard.turns]).any() for heard in self.trial.people])
-        depressed = np.array([heard.visit.depressed for heard in self.trial.people])
+        reserved = [heard for heard in self.trial.people if open_data.is_reserved(heard.visit)]
+        people = np.array([alerts([heard.turns]).any() for heard in reserved])
+        depressed = np.array([heard.visit.depressed for heard in reserved])
         in_calls = alerts(self._sides).sum()
         return [
             Check(
@@ -159,7 +161,7 @@ class WordChecks:
                 met=in_calls <= hours / 10,
             ),
             Check(
-                on="People whose typed answers raise an alert; who meant self-harm is not known",
+                on="Of the reserved people, those who raise an alert; who meant self-harm is not known",
                 target="reported",
                 measured=f"depressed: {counted(people[depressed])}; others: {counted(people[~depressed])}",
                 met=None,

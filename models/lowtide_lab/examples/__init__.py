@@ -2,7 +2,8 @@
 
 A line is `tag sentence`, and a blank line ends a passage; a file with none is a list of sentences. In
 the graded files a number stands for the tag: the writing model's guess at the PHQ-9 of someone who says
-this. `test` was written apart from `train`, and nothing is fitted or chosen on it.
+this. `alert` is kept from the encoder, for the
+alert's own head. `test` was written apart from both, and nothing is fitted or chosen on it.
 """
 
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ TAGS = (
 )
 ABOUT_THE_SPEAKER = TAGS[:4]
 
-Split = Literal["train", "test"]
+Split = Literal["train", "alert", "test"]
 
 
 @dataclass(frozen=True)

@@ -41,17 +41,14 @@ class SentenceEncoder(nn.Module):
         judged = self.head(torch.cat([first, mean], -1)).float()
         return judged[:, :-1], judged[:, -1]
 
-    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What the device runs: embedding, relevance and self-harm."""
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """What the device runs: the embedding and the relevance."""
         first, mean = self.read(tokens, torch.ones_like(tokens))
-        if self.head is None:  # everything is on topic, and nothing raises an alert
-            return mean, torch.ones(1), torch.zeros(1)
+        if self.head is None:  # everything is on topic
+            return mean, torch.ones(1)
         logits, severity = self.judge(first, mean)
         tags = logits.softmax(-1)
-        embedding = torch.cat([severity[:, None], tags, mean], -1)
-        relevance = tags[:, : len(ABOUT_THE_SPEAKER)].sum(-1)
-        # Small talk spreads a little probability over every tag, which must not add up to an alert.
-        return embedding, relevance, relevance * tags[:, TAGS.index("harm")]
+        return torch.cat([severity[:, None], tags, mean], -1), tags[:, : len(ABOUT_THE_SPEAKER)].sum(-1)
 
 
 class LowRank(nn.Module):

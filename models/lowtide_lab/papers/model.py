@@ -150,7 +150,7 @@ class PaperModel:
         texts = [text for sentences in said for text in sentences]
         vectors = iter(self._batched(texts)(reader).numpy() if texts else ())
         return [
-            replace(turn, sentences=tuple(Sentence(next(vectors), 1.0, 0.0) for _ in sentences))
+            replace(turn, sentences=tuple(Sentence(next(vectors), 1.0) for _ in sentences))
             for turn, sentences in zip(turns, said, strict=True)
         ]
 

@@ -49,14 +49,14 @@ class Assembled(nn.Module):
         super().__init__()
         self.parts, self.reader = nn.ModuleList(parts), reader
 
-    def forward(self, own: Tensor, companion: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, own: Tensor, companion: Tensor | None = None) -> tuple[Tensor, Tensor]:
         read = []
         for part, tokens in zip(self.parts, [own] if companion is None else [own, companion], strict=True):
             # A recurrent layer is exported at one length only.
             states = nn.functional.pad(part(tokens, torch.ones_like(tokens)), (0, 0, 0, MAX_TOKENS))
             mask = nn.functional.pad(torch.ones_like(tokens), (0, MAX_TOKENS)) > 0
             read.append(Tokens(states[:, :MAX_TOKENS], mask[:, :MAX_TOKENS]))
-        return self.reader(*read), torch.ones(1), torch.zeros(1)
+        return self.reader(*read), torch.ones(1)
 
 
 @cache

@@ -23,7 +23,7 @@ from lowtide_lab.progress import track
 from lowtide_lab.recipe import EncoderRecipe
 
 # Only picks which everyday sentences are worth training on: the ones that could be mistaken.
-_MISTAKABLE = re.compile(
+MISTAKABLE = re.compile(
     r"\b(?:feel|felt|tired|sleep|depress|sad|worr|stress|happ[yi]|enjoy|energy|interest|cry|hope|fine|good\b"
     r"|die|dead|death|dying|kill|suicid|hurt|shoot|gun|myself|any ?more|end it|give up|my life|bed\b)",
     re.IGNORECASE,
@@ -61,7 +61,7 @@ def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]
         if not is_spared(passage)
         for example in passage
     ]
-    emotional = sorted({text for text in open_data.everyday_emotions(data) if _MISTAKABLE.search(text)})
+    emotional = sorted({text for text in open_data.everyday_emotions(data) if MISTAKABLE.search(text)})
     harmless = tuple(tag for tag in TAGS if tag != "harm")
     written += [
         Example(text, harmless) for text in random.Random(seed).sample(emotional, min(300, len(emotional)))
@@ -92,7 +92,7 @@ def adapt_encoder(
 
     trained = {name: value for name, value in encoder.named_parameters() if value.requires_grad}
     optimiser = torch.optim.AdamW(trained.values())
-    hard, passes = [text for text in small_talk if _MISTAKABLE.search(text)], 0
+    hard, passes = [text for text in small_talk if MISTAKABLE.search(text)], 0
     inputs = repr((recipe.model_dump(exclude_none=True), sentences, small_talk, seed))
     checkpoint = checkpoints / f"encoder-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.pt"
     if checkpoint.exists():
