@@ -108,8 +108,9 @@ class Mosquitto(Service):
     def refuse(self, *leaves):
         """From now on, nobody may publish to these. Needs `settings=GUARDED`."""
         allowed = {"risk", "alert", "questionnaire", "status", "reply", "command"} - set(leaves)
+        # Patterns: after a restart, Mosquitto 2.0 forgets an absent anonymous subscriber's `topic` rules.
         (self.folder / "acl").write_text(
-            "topic read #\n" + "".join(f"topic write lowtide/v1/+/{a}\n" for a in allowed)
+            "pattern read #\n" + "".join(f"pattern write lowtide/v1/+/{a}\n" for a in allowed)
         )
         if self.process:
             self.process.send_signal(signal.SIGHUP)

@@ -7,6 +7,7 @@ import sys
 def main() -> None:
     # numpy's threads would spin against Whisper's, for matrices too small to gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     import typer
 

@@ -17,7 +17,6 @@ _SCHEMA = """
     );
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
-_PAGES_WHEN_SMALL = 4
 _LETTERS_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
 
 
@@ -112,16 +111,13 @@ class Outbox:
         """Leave no trace of what was removed."""
         with self._lock:
             saved = self._saved == self._letters.keys() or self._save()
-            # When rows move between pages, SQLite's secure delete misses the copies that stay behind.
-            # Rewriting the file removes them; a large one is not rewritten for every letter.
-            due = self.depth < _LETTERS_WHEN_LARGE or time.monotonic() >= self._tidy_at
+            # A large file is not rewritten for every letter.
             if (
                 saved
                 and self._untidy
-                and due
-                and self._store.read("PRAGMA page_count")[0][0] > _PAGES_WHEN_SMALL
+                and (self.depth < _LETTERS_WHEN_LARGE or time.monotonic() >= self._tidy_at)
             ):
-                self._untidy = not self._store.write([("VACUUM", ())])
+                self._untidy = not self._store.rewrite()
                 self._tidy_at = time.monotonic() + _TIDY_EVERY_S
             return saved
 

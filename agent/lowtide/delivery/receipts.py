@@ -1,7 +1,9 @@
 """The replies already given, so that a repeated command does nothing twice."""
 
 import logging
+import sqlite3
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,8 +46,9 @@ class Receipts:
 
     def find(self, command_id: str) -> Receipt | None:
         query = "SELECT digest, reply FROM receipts WHERE id = ? AND at > ?"
-        for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
-            return Receipt(digest, Reply.model_validate_json(reply))
+        with suppress(sqlite3.OperationalError):  # after a failed write, even reading needs the disk
+            for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
+                return Receipt(digest, Reply.model_validate_json(reply))
         return self._unsaved.get(command_id)
 
     def keep(self, command_id: str, receipt: Receipt) -> None:

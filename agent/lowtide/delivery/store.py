@@ -14,6 +14,7 @@ from lowtide.errors import LowtideError
 Statement = tuple[str, tuple[Any, ...]]
 
 _RESERVE_BYTES = 2**20
+_PAGES_OF_EMPTY_TABLES = 4
 
 
 class Damaged(LowtideError):
@@ -99,6 +100,15 @@ class Store:
             with self._db:
                 for statement in statements:
                     self._db.execute(*statement)
+        except sqlite3.OperationalError:
+            return False
+        return True
+
+    def rewrite(self) -> bool:
+        """When rows move between pages, secure delete misses the old copies. This removes them."""
+        try:
+            if self.read("PRAGMA page_count")[0][0] > _PAGES_OF_EMPTY_TABLES:
+                self._db.execute("VACUUM")
         except sqlite3.OperationalError:
             return False
         return True
