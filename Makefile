@@ -14,11 +14,12 @@ demo-kiosk: $(VENV)/.device
 	$(BIN)/pip install --quiet --editable '.[kiosk]'
 	$(BIN)/lowtide demo --kiosk $(ARGS)
 
+# Three at once, since most of them wait on sound in real time.
 test: lab
 	scripts/apt-install mosquitto pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins \
 		chromium postgresql openssl systemd
 	$(BIN)/lowtide prepare
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: lab
 	$(BIN)/ruff check .

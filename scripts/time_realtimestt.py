@@ -20,7 +20,7 @@ from lowtide.runtime.cache import prepared_whisper
 from lowtide.speech.segmenter import find_utterances
 from lowtide.speech.vad import FRAME, load_silero
 
-SECONDS = 180
+SECONDS = 150
 
 
 def main(clips: Path) -> None:

@@ -9,11 +9,15 @@ from lowtide.runtime.models import Models
 from lowtide.sample import SAMPLE
 from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Subscriber
 
+# Test processes share the cores, and the runtimes' idle threads would spin on them.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def no_settings_from_the_shell():
     for name in [name for name in os.environ if name.startswith("LOWTIDE_") and name != "LOWTIDE_CACHE_DIR"]:
         del os.environ[name]
+    os.environ["LOWTIDE_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

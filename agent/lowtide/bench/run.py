@@ -31,7 +31,7 @@ from lowtide.speech.segmenter import Utterance, find_utterances
 
 log = logging.getLogger(__name__)
 
-_LIVE_SHARE = 0.3  # of the talk is played in real time
+_LIVE_SHARE = 0.25  # of the talk is played in real time
 
 
 @dataclass(frozen=True)

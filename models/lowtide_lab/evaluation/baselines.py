@@ -52,6 +52,6 @@ def ridge(splits: list[Split], scale: Scale, describe: Describe, steps: Sequence
         model.fit([describe(heard) for heard in train], targets)
         # It says yes as often as the training people are depressed.
         well = np.mean([not heard.visit.depressed for heard in train])
-        cutoff = np.quantile(model.predict([describe(heard) for heard in train]), well)
-        logits.append(model.predict([describe(heard) for heard in test]) - cutoff)
+        predicted = model.predict([describe(heard) for heard in test])
+        logits.append(predicted - np.quantile(predicted, well))
     return Outcomes.ranked([heard for _, test in splits for heard in test], np.concatenate(logits))
