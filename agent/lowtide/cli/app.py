@@ -197,7 +197,7 @@ def compare(
     posts: Annotated[
         Path | None, typer.Option(help="A table of texts and classes, in place of each paper's.")
     ] = None,
-    most_posts: Annotated[int, typer.Option(min=20, help="A larger table is sampled.")] = 2000,
+    most_posts: Annotated[int, typer.Option(min=20, help="A larger table is sampled.")] = 1000,
     paired: Annotated[
         Path | None, typer.Option(help="Recordings, for the recipes that use the voice.")
     ] = None,

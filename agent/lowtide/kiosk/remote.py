@@ -33,10 +33,10 @@ class Remote:
 
     async def send(self, command: Command, transport: str, source: Source | None = None) -> Reply:
         daemon = self.daemon
+        if refusal := daemon.refusal(command):
+            return refusal
         job = partial(daemon.control.handle, command, transport, source)
-        return daemon.refusal(command) or await asyncio.wrap_future(
-            daemon.inbox.ask(job, urgent=daemon.is_urgent(command))
-        )
+        return await asyncio.wrap_future(daemon.inbox.ask(job, urgent=daemon.is_urgent(command)))
 
     async def command(self, action: str, **fields: object) -> Reply:
         """The kiosk page's own commands."""
