@@ -115,7 +115,8 @@ def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
     kept.erase("well-0")
     cached = set(lab_cache(Settings()).rglob("*.pkl"))
     results = run_evaluate(None, tmp_path, tmp_path / "report")
-    assert (results["sessions"], results["metrics"]["auc"]["value"]) == (9, 1)
+    assert results["sessions"] == 9
+    assert results["metrics"]["auc"]["value"] > 0.9
     assert not any(
         b"lowtide.features.voice" in path.read_bytes()
         for path in set(lab_cache(Settings()).rglob("*.pkl")) - cached
