@@ -117,3 +117,8 @@ def test_small_talk_does_not_wash_out_what_was_said(models):
 def test_self_harm_needs_no_other_speech(models, text, alert):
     event = Pipeline(models).read(text)
     assert (event.self_harm, event.assessment.level) == (alert, "unassessed")
+
+
+def test_plain_depression_raises_no_alert(models):
+    pipeline = Pipeline(models)
+    assert not any(pipeline.read(line).self_harm for line in SCRIPT.read_text().splitlines())

@@ -1,5 +1,6 @@
 """`lowtide demo`: a broker, the daemon and a subscriber in one process."""
 
+import logging
 import tempfile
 import threading
 from contextlib import closing
@@ -21,6 +22,9 @@ _DEVICE = "demo"
 
 def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
     source = settings.input if kiosk or "input" in settings.model_fields_set else None
+    if not kiosk and "log_level" not in settings.model_fields_set:  # the view says it better
+        for part in ("daemon", "delivery", "listener"):
+            logging.getLogger(f"lowtide.{part}").setLevel(logging.WARNING)
     view, ended = LiveView(), threading.Event()
 
     def heard(news: object) -> None:

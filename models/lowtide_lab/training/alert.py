@@ -17,7 +17,7 @@ from lowtide_lab.training.encoder import MISTAKABLE
 
 _FALSE_ON_LOOKALIKES = 0.03
 _SIDES = 40
-_SMALL_TALK_WEIGHT = 5
+_COMMON_WEIGHT = 5  # a device hears far more of these than of self-harm
 _TAG_EMPHASIS = 4
 
 
@@ -28,6 +28,9 @@ def fit_alert(ears: Ears, data: Path, people: Sequence[Heard], seed: int) -> tup
     mistakable = [text for side in sides[:-_SIDES] for text in side if MISTAKABLE.search(text)]
     (read,) = ears.read([[example.text for example in written]], "Reading examples of self-harm")
     calls = [*ears.read(sides[-_SIDES:], "Reading calls"), *ears.read([mistakable], "Reading more calls")]
+    # Without plain depression to tell it from, the head takes withdrawing from people for a goodbye.
+    told = [example for passage in examples.passages("train", "depressed") for example in passage]
+    accounts = zip(ears.read([[example.text for example in told]], "Reading accounts")[0], told, strict=True)
     well = [h.turns for h in people if not h.visit.depressed and not open_data.is_reserved(h.visit)]
     groups: dict[str, list[Turn]] = {
         "harm": [turn for turn, example in zip(read, written, strict=True) if "harm" in example.tags],
@@ -36,6 +39,7 @@ def fit_alert(ears: Ears, data: Path, people: Sequence[Heard], seed: int) -> tup
         ],
         "call": list({turn.text: turn for turns in calls for turn in turns}.values()),
         "well": [turn for turns in well for turn in turns],
+        "low": [turn for turn, example in accounts if "harm" not in example.tags],
     }
     rows = [
         (name, turn.sentences[-1].embedding)
@@ -53,7 +57,7 @@ def fit_alert(ears: Ears, data: Path, people: Sequence[Heard], seed: int) -> tup
         (features - centre) / scale,
         group == "harm",
     )
-    weights = {"sample_weight": np.where(group == "call", _SMALL_TALK_WEIGHT, 1)}
+    weights = {"sample_weight": np.where(np.isin(group, ["call", "low"]), _COMMON_WEIGHT, 1)}
     folds = KFold(shuffle=True, random_state=seed)
     left_out = cross_val_predict(model, inputs, harm, cv=folds, params=weights, method="predict_proba")[:, 1]
     second_worst = np.sort(left_out[group == "call"])[-2]
