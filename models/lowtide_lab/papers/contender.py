@@ -26,7 +26,7 @@ from lowtide_lab.papers.classical import ESTIMATORS, margins
 from lowtide_lab.papers.combiner import Combiner
 from lowtide_lab.papers.model import PaperModel
 from lowtide_lab.recipe import Recipe
-from lowtide_lab.train import learner_for
+from lowtide_lab.train import has_default_encoder, learner_for
 from lowtide_lab.training.learner import Fitted
 from lowtide_lab.training.voice import apply_voice
 
@@ -107,7 +107,9 @@ class Contender:
     def _cost(self, fitted: Fitted) -> Cost:
         """The text side and the fusion, in torch and full precision, on the sample's sentences."""
         recipe, lines = self._recipe, SCRIPT.read_text("utf-8").splitlines()
-        encoder = fitted.encoder or SentenceEncoder(recipe.encoder.model).eval()
+        encoder = (
+            fitted.encoder or SentenceEncoder(recipe.encoder.model, heads=has_default_encoder(recipe)).eval()
+        )
         tokenizers = [
             recipe.reading.tokenizer(download(source, "tokenizer.json")) for source in recipe.encoder.sources
         ]
