@@ -79,7 +79,8 @@ def write_comparison(entries: list[Entry], out: Path) -> None:
         "Brackets hold 95% bootstrap intervals. A corpus's own split is used where it has one, and "
         "otherwise five folds by person; of posts, one fold, with the numbers trained and tested on. "
         "Wilcoxon's signed-rank test pairs each person's share of the other class that they are rightly "
-        "ranked against. Time is for the text side and the fusion, on one core in torch."
+        "ranked against; those shares are not independent, so trust the interval over its p. "
+        "Time is for the text side and the fusion, on one core in torch."
     )
     (out / "comparison.html").write_text(html_page("Architectures compared", [reading], tables), "utf-8")
     (out / "comparison.md").write_text(f"{reading}\n\n{markdown(tables)}", "utf-8")
