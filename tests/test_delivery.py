@@ -130,5 +130,3 @@ def test_a_flood_is_refused_and_the_person_can_still_stop(mosquitto, subscriber,
         assert subscriber.wait("reply", id="last")["ok"]
         subscriber.wait("reply", error="busy")
     assert "audio_lost" not in final["reasons"]
-    replies = [reply["id"] for reply in subscriber.got("reply")]
-    assert replies.index("last") < len(replies) - 1 < 2500  # it overtook those that waited

@@ -7,6 +7,7 @@ import logging
 import resource
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Self
@@ -122,23 +123,25 @@ class Daemon:
         if one_session and session and session.ended_by == "fault":
             raise LowtideError(self.listener.fault or "The session ended in a fault. See the log above.")
 
-    def is_urgent(self, command: Command) -> bool:
-        session = self.listener.session
-        return not isinstance(command, Start) and session is not None and command.session == session.id
-
-    def refusal(self, command: Command) -> Reply | None:
-        """The answer to a command that comes too fast."""
-        if self.inbox.admits(urgent=self.is_urgent(command)):
+    def submit(
+        self,
+        command: Command,
+        transport: str,
+        answer: Callable[[Reply], object],
+        source: Source | None = None,
+    ) -> Reply | None:
+        """Have the daemon's thread obey and call `answer`, or return a refusal if commands come too fast."""
+        urgent = not isinstance(command, Start) and command.session == self.listener.session_id
+        if self.inbox.offer(lambda: answer(self.control.handle(command, transport, source)), urgent=urgent):
             return None
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
 
     def status(self) -> Status:
-        session = self.listener.session
         return Status(
             device=self._device,
             state=self.listener.state,
-            session=session.id if session else None,
+            session=self.listener.session_id,
             version=__version__,
             model=model_info(self.models.manifest),
             missing_safeguards=self.models.manifest.missing_safeguards,
@@ -177,20 +180,14 @@ class Daemon:
         command = parse(payload)
         if isinstance(command, Reply):
             self.inbox.refuse(command)
-        elif refusal := self.refusal(command):
+        elif refusal := self.submit(command, "mqtt", lambda reply: self.outbox.put([reply])):
             self.inbox.refuse(refusal)
-        else:
-            self.inbox.put(
-                lambda: self.outbox.put([self.control.handle(command, "mqtt")]),
-                urgent=self.is_urgent(command),
-            )
 
     def _announce(self) -> None:
         listener = self.listener
         behind = listener.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
         self._warnings = tuple(filter(None, [_TOO_SLOW if behind else None, self._courier.complaint]))
-        session = listener.session.id if listener.session else None
-        state = (listener.state, session, listener.fault, self._warnings, self._overflows)
+        state = (listener.state, listener.session_id, listener.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
             self._receipts.settle()
             if listener.state == "idle":

@@ -49,6 +49,10 @@ class Listener:
         self.fault: str | None = None
 
     @property
+    def session_id(self) -> str | None:
+        return current.session.id if (current := self._open) else None
+
+    @property
     def session(self) -> Session | None:
         return current.session if (current := self._open) else None
 

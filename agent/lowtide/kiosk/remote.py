@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
 from typing import TypeVar
 
 from lowtide.audio.source import Source
 from lowtide.daemon import Daemon
+from lowtide.inbox import promise
 from lowtide.listener import Observer
 from lowtide.messages import COMMAND, Command, EndedBy, Reply, new_id
 
@@ -21,7 +21,7 @@ class Remote:
 
     @property
     def session_id(self) -> str | None:
-        return session.id if (session := self.daemon.listener.session) else None
+        return self.daemon.listener.session_id
 
     @property
     def hearing(self) -> bool:
@@ -32,11 +32,9 @@ class Remote:
         return await asyncio.wrap_future(self.daemon.inbox.ask(job))
 
     async def send(self, command: Command, transport: str, source: Source | None = None) -> Reply:
-        daemon = self.daemon
-        if refusal := daemon.refusal(command):
-            return refusal
-        job = partial(daemon.control.handle, command, transport, source)
-        return await asyncio.wrap_future(daemon.inbox.ask(job, urgent=daemon.is_urgent(command)))
+        answer: Future[Reply] = promise()
+        refusal = self.daemon.submit(command, transport, answer.set_result, source)
+        return refusal or await asyncio.wrap_future(answer)
 
     async def command(self, action: str, **fields: object) -> Reply:
         """The kiosk page's own commands."""
