@@ -1,12 +1,12 @@
 """From the end of speech to a subscriber's receipt, in real time, through a broker."""
 
 import json
+import math
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import soundfile
 from paho.mqtt.client import MQTTMessage
 
@@ -29,7 +29,7 @@ class Stopwatch:
 
     def __init__(self, broker: Broker) -> None:
         self.device = f"bench-{new_id()[:8]}"
-        self.began = 0.0  # when sample 0 was due
+        self.began = math.inf  # when sample 0 was due
         self.delays: list[float] = []
         self._link = Link(broker, f"lowtide-{self.device}-subscriber")
         self._link.connect()
@@ -48,14 +48,14 @@ class Stopwatch:
 def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[float]:
     with tempfile.TemporaryDirectory() as folder, closing(Stopwatch(broker)) as watch:
         own = {"device_id": watch.device, "input": str(_saved(samples, folder)), "state_dir": Path(folder)}
-        heard, origins = 0, [np.inf]
+        heard = 0
 
         def note(news: object) -> None:
             """No sample arrives before it is due, so the earliest arrival dates the recording."""
             nonlocal heard
             if isinstance(news, Block):
                 heard += news.lost + len(news.samples)
-                watch.began = origins[0] = min(origins[0], time.monotonic() - heard / RATE)
+                watch.began = min(watch.began, time.monotonic() - heard / RATE)
 
         with Daemon(settings.model_copy(update=own | {"start": True}), broker) as daemon:
             daemon.listener.observers.append(note)

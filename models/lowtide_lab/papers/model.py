@@ -46,10 +46,9 @@ class PaperModel:
 
     def meet(self, people: Iterable[Heard]) -> None:
         """Compute the frozen states of everyone at once, so that all folds and recipes share one cache."""
-        texts = sorted(
-            {text for heard in people for turn in heard.turns for text in split_sentences(turn.text)}
+        self._learn_states(
+            text for heard in people for turn in heard.turns for text in split_sentences(turn.text)
         )
-        self._learn_states([text for text in texts if text not in self._states])
 
     def fit(self, people: Sequence[Heard], left_out: Sequence[Heard] = ()) -> Fitted:
         torch.manual_seed(self._recipe.seed)
@@ -127,7 +126,7 @@ class PaperModel:
 
     def _batched(self, texts: list[str]) -> Callable[[nn.Module], Tensor]:
         """Pad the texts' states now, and return what applies a reader to them."""
-        self._learn_states([text for text in texts if text not in self._states])
+        self._learn_states(texts)
         order = torch.tensor([len(self._states[text][0]) for text in texts]).argsort()
         groups = []
         for group in order.split(len(texts) if self._network.words in ONLY_THE_MEAN else _TOGETHER):
@@ -135,8 +134,8 @@ class PaperModel:
             groups.append([Tokens(states.float(), mask) for states, mask in streams])
         return lambda reader: torch.cat([reader(*streams) for streams in groups])[order.argsort()]
 
-    def _learn_states(self, texts: list[str]) -> None:
-        if texts:
+    def _learn_states(self, said: Iterable[str]) -> None:
+        if texts := sorted({text for text in said if text not in self._states}):
             depth, reading = self._network.depth, self._recipe.reading
             streams = [token_states(self._memory, source, depth, reading, texts) for source in self._sources]
             if self._network.words in ONLY_THE_MEAN:
