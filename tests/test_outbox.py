@@ -2,9 +2,13 @@ import json
 import random
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
 
+from lowtide.delivery.courier import Courier
 from lowtide.delivery.outbox import Outbox
 from lowtide.errors import LowtideError
 from lowtide.messages import Alert, Consent, ModelInfo, Reply
@@ -67,3 +71,35 @@ def test_a_newer_or_damaged_outbox_is_refused_and_left_alone(tmp_path):
     with pytest.raises(LowtideError, match="damaged"):
         Outbox(tmp_path, limit=10)
     assert (tmp_path / "outbox.sqlite3").read_bytes() == b"not a database" * 100
+
+
+def test_a_new_device_id_is_refused_while_messages_of_the_old_one_wait(tmp_path):
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        outbox.put([Reply(id="1", ok=True)])
+        outbox.require_author("kiosk-2")
+        converse(outbox, None)
+        outbox.require_author("kiosk-1")
+        with pytest.raises(LowtideError, match="Run as kiosk-1"):
+            outbox.require_author("kiosk-2")
+
+
+def test_a_final_does_not_overtake_an_update_that_was_just_refused(tmp_path):
+    verdicts, accepted = ["Not authorized"] * 2, []
+
+    def publish(_topic, body):
+        reason = ReasonCode(PacketTypes.PUBACK, verdicts.pop() if verdicts else "Success")
+        accepted.extend([] if reason.is_failure else [json.loads(body)["seq"]])
+        return reason
+
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        courier, link = (
+            Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print),
+            SimpleNamespace(publish=publish),
+        )
+        session = Session("kiosk-1", MODEL, Consent(source="test"))
+        outbox.put([session.begin()])
+        courier._drain(link)
+        outbox.put([session.end("stop", session.assessment)])
+        courier._drain(link)
+        courier._drain(link)
+    assert accepted == [1, 2]

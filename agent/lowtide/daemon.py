@@ -72,6 +72,7 @@ class Daemon:
         with ExitStack() as stack:
             stack.enter_context(claim(settings.state_dir))
             self.outbox = stack.enter_context(closing(Outbox(settings.state_dir, settings.outbox_limit)))
+            self.outbox.require_author(self._device)
             self._receipts = stack.enter_context(closing(Receipts(settings.state_dir)))
             self.models = Models.load(settings)
             self._resources = stack.pop_all()

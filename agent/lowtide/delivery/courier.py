@@ -108,16 +108,25 @@ class Courier:
         raise Dropped(f"The broker at {self._broker} closed the connection.")
 
     def _drain(self, link: Link) -> None:
-        """Of the letters refused before, each topic's oldest tries for the rest, which keeps the order."""
+        """Of the letters refused before, each topic's oldest tries for the rest, which keeps the order.
+
+        A new one gets its own try, unless it would overtake an earlier update of its session. Now and
+        then all do, in case the broker objects to one letter and not to its topic.
+        """
         if retry_all := time.monotonic() >= self._retry_all_at:
             self._retry_all_at = time.monotonic() + _RETRY_ALL_S
-        barred, waiting = set(), set()
+        barred: set[str] = set()
+        stalled: set[str | None] = set()
+        waiting = set()
         for letter in self._outbox.waiting():
             waiting.add(letter.id)
             due = self._refused.get(letter.id)
-            held = due is not None and (time.monotonic() < due or (letter.leaf in barred and not retry_all))
-            if held or not self._send(link, letter):
+            is_risk = letter.leaf == "risk"
+            behind = letter.leaf in barred if due is not None else is_risk and letter.session in stalled
+            if time.monotonic() < (due or 0) or (behind and not retry_all) or not self._send(link, letter):
                 barred.add(letter.leaf)
+                if is_risk:
+                    stalled.add(letter.session)
         if self._refused and not barred:
             self.complaint = None
         self._refused = {id: due for id, due in self._refused.items() if barred and id in waiting}

@@ -1,6 +1,7 @@
 """Messages on disk, in order, until the broker has them."""
 
 import itertools
+import json
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lowtide.delivery.store import Reserve, Statement, Store
+from lowtide.errors import LowtideError
 from lowtide.messages import Message, Reply, Risk
 
 FORMAT = 1
@@ -54,6 +56,15 @@ class Outbox:
     @property
     def depth(self) -> int:
         return len(self._letters)
+
+    def require_author(self, device: str) -> None:
+        """Under another device's topics, a back end would set what waits aside."""
+        authors = {json.loads(letter.body).get("device", device) for letter in self.waiting()}
+        if other := min(authors - {device}, default=None):
+            raise LowtideError(
+                f"The outbox in {self._folder} still holds messages of the device {other}. "
+                f"Run as {other} until its status shows an outbox_depth of 0, or use another --state-dir."
+            )
 
     def refusal(self) -> str | None:
         """Why another session could not be stored."""
