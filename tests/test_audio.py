@@ -40,6 +40,14 @@ def test_every_format_is_read(suffix, codec, tmp_path):
     assert_is_the_tone(load_audio(tmp_path / f"tone.{suffix}"))
 
 
+def test_a_tag_in_an_old_encoding_is_no_damage(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "tone.wav", "w", RATE, 1) as sound:
+        sound.artist = "Jose"
+        sound.write(tone(RATE))
+    path.write_bytes(path.read_bytes().replace(b"Jose", "José".encode("latin-1")))
+    assert_is_the_tone(load_audio(path))
+
+
 def test_big_endian_wav_is_read(tmp_path):
     soundfile.write(tmp_path / "tone.wav", tone(44_100), 44_100, "PCM_32", endian="BIG")
     assert_is_the_tone(load_audio(tmp_path / "tone.wav"))

@@ -53,7 +53,7 @@ def load_audio(path: Path) -> Floats:
 
 
 def _decode(file: BinaryIO) -> Iterator[tuple[int, Floats]]:
-    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as media:
+    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as media:
         if not media.streams.audio:
             return
         to_float = av.AudioResampler("flt", frame_size=_BLOCK)

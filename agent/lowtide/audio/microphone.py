@@ -14,7 +14,7 @@ from lowtide.audio.source import BACKLOG_S, Block, SourceError
 from lowtide.errors import LowtideError
 
 _BLOCK_S = 0.016
-_CLOSE_S, _STUCK_S = 0.5, 30
+_CLOSE_S, _REOPEN_S, _STUCK_S = 0.5, 3, 30
 _STALL_S = 3
 _NO_SOUND_SYSTEM = "PortAudio does not start ({}). Check ALSA or the sound server."
 _MAX_CHANNELS = 8  # sound servers claim 32 or more, and then mix to whatever is asked for
@@ -57,6 +57,8 @@ class Microphone:
         self._find()
 
     def open(self, *, resume: bool) -> None:
+        if self._closing:  # a busy machine is slow to close, which is no fault
+            self._closing.join(_REOPEN_S)
         device = self._find()
         self._rate = int(device["default_samplerate"])
         channels = device["max_input_channels"] if device["max_input_channels"] <= _MAX_CHANNELS else 2

@@ -1,5 +1,6 @@
 """`lowtide doctor`."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -143,9 +144,8 @@ def _clock(settings: Settings) -> Iterator[str]:
 
 
 def _disk(settings: Settings) -> Iterator[str]:
-    folder = next(
-        path for path in (settings.state_dir, *settings.state_dir.absolute().parents) if path.exists()
-    )
+    # Path.exists would raise inside a folder that may not be entered.
+    folder = next(filter(os.path.exists, (settings.state_dir, *settings.state_dir.absolute().parents)))
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
