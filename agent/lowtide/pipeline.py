@@ -17,7 +17,7 @@ from lowtide.runtime.models import Models
 from lowtide.scoring.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.window import Window
-from lowtide.speech.language import LanguageCheck, is_not_english
+from lowtide.speech.language import LanguageCheck, Spelling
 from lowtide.speech.quality import Line, is_poor, is_speech
 from lowtide.speech.segmenter import Segmenter, Utterance
 from lowtide.speech.vad import Frame, VoiceActivity
@@ -43,6 +43,7 @@ class Pipeline:
         self._segmenter = Segmenter()
         self._line = Line()
         self._language = LanguageCheck(models.language_finder)
+        self._spelling = Spelling(models.transcriber.vocabulary)
         self._scorer = Scorer(Window(models.voice_network, models.fusion), models.speakers, models.manifest)
         self._understood: dict[tuple[int, int], Turn] = {}  # the open utterance, as far as anticipated
 
@@ -79,7 +80,7 @@ class Pipeline:
     def read(self, text: str) -> Event:
         """Take one typed turn."""
         models, words = self._models, count_words(text)
-        foreign = models.manifest.language == "en" and is_not_english(text, models.transcriber.vocabulary)
+        foreign = models.manifest.language == "en" and self._spelling.is_foreign(text)
         doubt: Doubt | None = "unsupported_language" if foreign else None
         return self.add(Turn(text, words > 0, words / TYPED_WORDS_PER_S, models.encoder.encode(text), doubt))
 

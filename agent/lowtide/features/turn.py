@@ -6,7 +6,7 @@ from typing import Literal
 from lowtide.features.voice import Voice
 from lowtide.features.words import Sentence
 
-FEATURES = 1  # raise it when the same input comes to give another Turn, so that cached ones go stale
+FEATURES = 2  # raise it when the same input comes to give another Turn, so that cached ones go stale
 
 Doubt = Literal["poor_audio", "unsupported_language"]
 

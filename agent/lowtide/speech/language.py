@@ -1,5 +1,6 @@
 """Whether the person speaks the model's language. base.en writes English whatever it hears."""
 
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ _LEAST_SHARE = 0.25  # an accent takes probability away from a language, so it n
 _UNSURE_BELOW = -0.6
 _LONG_ENOUGH_S = 2
 _FEWEST_TOKENS = 10
-_TOKENS_PER_WORD = 1.7  # the English vocabulary spells English in about 1.1, and its neighbours in over 2
+_TOKENS_PER_WORD = 1.3  # the English vocabulary spells English in about 1.1, and its neighbours in over 1.5
+_FOR_A_NAME = 3  # tokens more, which one name or medicine may take
 
 
 class LanguageFinder:
@@ -57,9 +59,23 @@ class LanguageCheck:
         return self._foreign
 
 
-def is_not_english(text: str, english: Tokenizer) -> bool:
+class Spelling:
     """For typed text: a vocabulary made for English must spell other languages in small pieces."""
-    letters = "".join(character if character.isalpha() else " " for character in text.lower())
-    words = letters.split()
-    tokens = len(english.encode(" " + " ".join(words), add_special_tokens=False).ids)
-    return tokens >= _FEWEST_TOKENS and tokens > _TOKENS_PER_WORD * len(words)
+
+    def __init__(self, english: Tokenizer) -> None:
+        self._english = english
+        self._latest: deque[tuple[int, int]] = deque(maxlen=_FEWEST_TOKENS)  # each turn's tokens and words
+
+    def is_foreign(self, text: str) -> bool:
+        """A turn that is too short to tell by is judged together with those before it."""
+        spelled = "".join(letter if letter.isalpha() else " " for letter in text.lower()).split()
+        if not spelled:
+            return False
+        pieces = len(self._english.encode(" " + " ".join(spelled), add_special_tokens=False).ids)
+        self._latest.appendleft((pieces, len(spelled)))
+        tokens = words = 0
+        for more_tokens, more_words in self._latest:
+            tokens, words = tokens + more_tokens, words + more_words
+            if tokens >= _FEWEST_TOKENS:
+                return pieces > len(spelled) and tokens > _TOKENS_PER_WORD * words + _FOR_A_NAME
+        return False

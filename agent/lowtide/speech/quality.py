@@ -16,7 +16,7 @@ _SPEECH_BAND = slice(300 * FRAME // RATE, 3400 * FRAME // RATE)
 
 _MUTED_BELOW = 2 / 32768
 _DIN_ABOVE = 0.02
-_GATE_S = 0.25
+_GATE_S, _HISS_S = 0.25, 2
 _BAD_LINE_S = 10
 _NEVER_HEARD_S = 3
 
@@ -50,7 +50,7 @@ class Line:
     """Watches the stretches without speech, which may hide it: a muted microphone, or a din."""
 
     def __init__(self) -> None:
-        self._dead_s = self._din_s = 0.0
+        self._dead_s = self._hiss_s = self._din_s = 0.0
         self._speech_level: float | None = None  # of the last counted utterance
         self._gated = False  # some microphones write zeros whenever nobody talks
         self._was_muted = False
@@ -63,13 +63,15 @@ class Line:
 
     def add(self, frame: Frame) -> None:
         level = float(frame.samples.std())
+        self._hiss_s = self._hiss_s + FRAME / RATE if level >= _MUTED_BELOW and frame.speech < 0.5 else 0
         if level < _MUTED_BELOW:
             self._dead_s += FRAME / RATE
             self._was_muted |= (
                 self._dead_s >= _BAD_LINE_S and self._speech_level is not None and not self._gated
             )
             return
-        self._gated |= self._dead_s >= _GATE_S
+        # Zeros also come as a microphone starts. A gate would have shut on this much hiss.
+        self._gated = (self._gated or self._dead_s >= _GATE_S) and self._hiss_s < _HISS_S
         self._dead_s = 0
         if level > max(_DIN_ABOVE, self._speech_level or 0) and frame.speech < 0.5:
             self._din_s += FRAME / RATE
