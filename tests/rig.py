@@ -1,6 +1,7 @@
 """Real parts on loopback: Mosquitto, a PulseAudio room, the `lowtide` process and a subscriber."""
 
 import contextlib
+import itertools
 import json
 import os
 import resource
@@ -26,6 +27,8 @@ PATIENCE_S = 90
 DATA = ROOT / "tests" / "data"
 STAFF_PASSWORD = "low water mark"
 GUARDED = "allow_anonymous true\nacl_file {folder}/acl"
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1").removeprefix("gw"))
+_PORTS = itertools.cycle(range(21000 + 250 * _WORKER, 21250 + 250 * _WORKER))
 
 
 def eventually(condition, patience_s=PATIENCE_S):
@@ -37,8 +40,11 @@ def eventually(condition, patience_s=PATIENCE_S):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Each test process has its own range, below the ephemeral ports, so none is taken while it lies idle."""
+    for port in itertools.islice(_PORTS, 250):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def listening(port):
@@ -171,12 +177,16 @@ class Room(Service):
         eventually(lambda: self._run("pactl", "set-default-source", "room.monitor").returncode == 0)
 
     def play(self, samples):
-        options = ("--raw", "--format=float32le", "--rate=16000", "--channels=1", "--latency-msec=100")
+        options = ("--raw", "--format=float32le", "--rate=16000", "--channels=1", "--latency-msec=2000")
         self._run("paplay", "-d", "room", *options, input=samples.tobytes()).check_returncode()
 
     @property
     def recorded(self):
         return bool(self._run("pactl", "list", "short", "source-outputs").stdout.strip())
+
+    def assert_released(self):
+        """Closing takes a moment, but far less than the silence that would end a session anyway."""
+        eventually(lambda: not self.recorded, patience_s=3)
 
     def _run(self, *command, **options):
         return subprocess.run(command, env=os.environ | self.env, capture_output=True, **options)

@@ -33,7 +33,13 @@ def api(models, tmp_path_factory):
         eventually(lambda: "The kiosk is at" in device.log)
         token = (device.state_dir / "api-token").read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
-        yield httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=90, trust_env=False)
+        yield httpx.Client(
+            base_url=f"http://127.0.0.1:{port}",
+            headers=headers,
+            timeout=90,
+            trust_env=False,
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
 
 
 def open_socket(api, path, **options):

@@ -30,7 +30,7 @@ def test_speech_in_the_room_becomes_updates_and_one_final(mosquitto, subscriber,
         assert subscriber.command("stop", session=session)["ok"]
         final = subscriber.wait("risk", final=True)
         subscriber.wait_state("idle")
-        assert not room.recorded
+        room.assert_released()
 
     risks = subscriber.got("risk")
     assert [risk["seq"] for risk in risks] == list(range(1, len(risks) + 1))
@@ -63,14 +63,14 @@ def test_every_command_and_refusal(mosquitto, subscriber, room, tmp_path):
 
         assert subscriber.command("pause", session=first["session"])["ok"]
         subscriber.wait_state("paused")
-        assert not room.recorded
+        room.assert_released()
         assert subscriber.command("resume", session=first["session"])["ok"]
         assert room.recorded
 
         second = subscriber.command("start", consent=True, replace=True, subject="b")["session"]
         subscriber.wait("risk", session=first["session"], ended_by="replaced")
         assert subscriber.command("withdraw", session=second)["ok"]
-        assert not room.recorded
+        room.assert_released()
         withdrawal = subscriber.wait("risk", session=second, final=True)
         assert (withdrawal["seq"], withdrawal["subject"]) == (WITHDRAWN_SEQ, None)
         assert subscriber.command("withdraw", session="never-seen")["ok"]
@@ -84,7 +84,7 @@ def test_every_command_and_refusal(mosquitto, subscriber, room, tmp_path):
         device.start()
         subscriber.wait_state("idle")
         assert subscriber.command("start", id="one", consent=True) == first
-        assert not room.recorded
+        room.assert_released()
 
 
 def test_a_played_file_agrees_with_score_and_ends_the_daemon(mosquitto, subscriber, clip, tmp_path):

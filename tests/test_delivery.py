@@ -70,7 +70,7 @@ def test_a_killed_session_ends_as_a_crash_and_old_commands_are_ignored(mosquitto
             "interrupted",
         )
         assert subscriber.command("stop", session=session)["error"] == "unknown_session"
-        assert not room.recorded
+        room.assert_released()
     assert len(subscriber.got("reply")) == 2
 
 

@@ -74,6 +74,7 @@ def test_the_watchdog_is_fed_by_progress_and_metrics_are_served(mosquitto, subsc
             subscriber.wait_state("idle")
             subscriber.command("start", consent=True)
             subscriber.wait("risk", final=True)
+            subscriber.command("stop", session="none")  # answered once the final has been counted
             metrics = urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
             subscriber.command("start", consent=True)
             mosquitto.process.send_signal(signal.SIGSTOP)
