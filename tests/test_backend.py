@@ -9,6 +9,7 @@ from dataclasses import replace
 import httpx
 import pytest
 import sqlalchemy as sql
+from fastapi import HTTPException
 from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
@@ -18,9 +19,10 @@ from lowtide.backend.database import Database
 from lowtide.backend.export import as_csv, as_fhir
 from lowtide.backend.intake import Malformed, read_packet
 from lowtide.backend.ledger import record
+from lowtide.backend.login import Logins
 from lowtide.errors import LowtideError
 from lowtide.features.turn import Turn
-from lowtide.messages import Consent, ModelInfo, topic
+from lowtide.messages import DOCTOR, Alert, Consent, ModelInfo, topic
 from lowtide.pipeline import Event
 from lowtide.scoring.levels import Assessment
 from lowtide.session import Session
@@ -176,12 +178,14 @@ def test_a_missing_or_newer_database_is_refused(url, tmp_path):
 
 def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screenshot, tmp_path):
     port, markup = free_port(), "<img src=x onerror=alert(1)>"
-    with Collector(mosquitto.url, f"sqlite:///{tmp_path}/fleet.sqlite3", tmp_path, "--port", port):
+    collector = Collector(mosquitto.url, f"sqlite:///{tmp_path}/fleet.sqlite3", tmp_path, "--port", port)
+    with collector:
         for path in ("overview", "export?format=csv", "session?device=a&session=b"):
             assert httpx.get(f"http://127.0.0.1:{port}/api/{path}", trust_env=False).status_code == 401
         lowtide(
             "simulate", "--broker", mosquitto.url, "--devices", 4, "--rate", 200, "--seconds", 1, "--seed", 3
         )
+        eventually(lambda: len(subscriber.got("status", state="offline")) == 4)
         statuses = [status | {"state": "idle"} for status in subscriber.got("status", state="offline")[1:]]
         for status in statuses:
             subscriber.client.publish(topic(status["device"], "status"), json.dumps(status), qos=1)
@@ -214,6 +218,10 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
         expect(page.locator("#detail circle")).to_have_count(2)
         assert page.locator("img").count() == 0
 
+        page.once("dialog", lambda dialog: dialog.accept())
+        page.get_by_role("button", name="Withdraw and erase").click()
+        assert subscriber.wait("command", action="withdraw")["session"] == session.id
+        expect(page.locator("#detail")).to_contain_text("Not erased yet")
         publish(subscriber, session.withdrawal())
         expect(page.locator("#detail")).to_contain_text("The person withdrew")
         expect(page.locator("#detail circle")).to_have_count(0)
@@ -224,3 +232,30 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
             page.get_by_role("link", name="Export CSV").click()
         assert "sim-0001" in download.value.path().read_text()
     expect(page.get_by_text("has lost the collector")).to_be_visible()
+
+    with collector:  # and nobody has to sign in again
+        publish(subscriber, *(Alert(device="kiosk-1", session="s", audio_end_s=1) for _ in range(20)))
+        expect(page.locator("#alerts li", has_text="Possible self-harm")).to_have_count(20)
+        publish(subscriber, Alert(device="kiosk-2", session="s", audio_end_s=1))
+        expect(page.get_by_text("The newest is from kiosk-2")).to_be_in_viewport()
+        expect(page.get_by_text("has lost the broker")).to_be_hidden()
+        mosquitto.stop()
+        expect(page.get_by_text("has lost the broker")).to_be_visible()
+
+
+def test_a_login_ends_with_a_logout_or_a_new_password(url):
+    database = Database(url, create=True)
+    token = Logins(database, "the first").open("Duty nurse", "the first")
+    assert Logins(database, "the first").name(token) == "Duty nurse"
+    with pytest.raises(HTTPException):
+        Logins(database, "the second").name(token)
+    Logins(database, "the first").close(token)
+    with pytest.raises(HTTPException):
+        Logins(database, "the first").name(token)
+
+
+def test_the_doctors_trial_is_nobodys_session(url):
+    database, model = Database(url, create=True), ModelInfo(id="doctor", thresholds=(0, 1), validated_on=None)
+    trial, real = (Session("kiosk-1", model, Consent(source=source)) for source in (DOCTOR, "mqtt"))
+    record(database, [trial.withdrawal(), real.withdrawal()])
+    assert list(exported(database)) == [real.id]

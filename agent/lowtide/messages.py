@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerialize
 
 from lowtide.scoring.levels import Level, Reason
 
+DOCTOR = "doctor"  # the consent source of a withdrawal that only tries the broker's permissions
 WITHDRAWN_SEQ = 2**31 - 1
 DEVICE_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 

@@ -25,15 +25,16 @@ def collect(settings: Settings, on_signal: Callable[[Callable[[], None]], None])
     database = Database(settings.database, create=True)
     log.info("Storing in %s.", database.name)
     with ExitStack() as stack:
-        if settings.port:
-            app, server = staff_app(database, staff_password(settings)), web.listen(settings, settings.port)
-            stack.enter_context(web.serving(app, server))
-            log.info("The staff page is at %s.", web.address(server))
+        page = (staff_password(settings), web.listen(settings, settings.port)) if settings.port else None
         # Named after the database: collectors of two databases must never take each other's queue.
         client_id = f"lowtide-collector-{database.id[-8:]}-{settings.collector_id or 'main'}"
         # Whoever joins a group takes a share, and no ACL file can forbid it: so the name is unguessable.
         group = f"lowtide-{database.id}" if settings.share else None
         subscription = stack.enter_context(closing(Subscription(broker, client_id, group)))
+        if page:
+            password, server = page
+            stack.enter_context(web.serving(staff_app(database, password, subscription), server))
+            log.info("The staff page is at %s.", web.address(server))
         on_signal(stopping.set)
         systemd.notify("READY=1")
         while not stopping.is_set():

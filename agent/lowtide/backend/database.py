@@ -19,7 +19,7 @@ _CREATING = 7_461_193  # any number, for PostgreSQL's advisory lock
 _metadata = sql.MetaData()
 
 
-def _table(name: str, key: dict[str, Any], **columns: Any) -> sql.Table:
+def _table(name: str, key: dict[str, Any], /, **columns: Any) -> sql.Table:
     keys = (Column(column, kind, primary_key=True, autoincrement=False) for column, kind in key.items())
     return sql.Table(f"lowtide_{name}", _metadata, *keys, *(Column(*item) for item in columns.items()))
 
@@ -51,6 +51,8 @@ set_aside = _table(
     payload=Text,
     received=Text,
 )
+logins = _table("logins", {"digest": Text}, name=Text, expires=Text)
+sql.Index("lowtide_sessions_by_id", sessions.c.session)
 sql.Index("lowtide_sessions_by_age", sessions.c.received)
 sql.Index("lowtide_open_alerts", alerts.c.acknowledged, alerts.c.received)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 
 from lowtide.backend.database import Database, alerts, devices, sessions, set_aside, updates
 from lowtide.backend.intake import Health, Malformed, Received
-from lowtide.messages import WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
+from lowtide.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
 
 _KEPT_OF_MALFORMED = 4096
 
@@ -17,6 +17,7 @@ Key = tuple[str, str]
 
 def record(database: Database, batch: Sequence[Received]) -> None:
     """In one transaction."""
+    batch = [item for item in batch if not (isinstance(item, Risk) and item.consent.source == DOCTOR)]
     with database.transaction() as connection:
         ledger = _Ledger(database, connection)
         ledger.set_aside([item for item in batch if isinstance(item, Malformed)])
@@ -112,9 +113,11 @@ class _Ledger:
     def _withdrawn(self, among: list[Key]) -> set[Key]:
         if not among:
             return set()
-        key = sql.tuple_(sessions.c.device, sessions.c.session)
-        withdrawn = sql.select(*key.clauses).where(key.in_(among), sessions.c.seq == WITHDRAWN_SEQ)
-        return {(device, session) for device, session in self._connection.execute(withdrawn)}
+        # By id alone: for a list of pairs, SQLite reads the whole table.
+        withdrawn = sql.select(sessions.c.device, sessions.c.session).where(
+            sessions.c.session.in_({session for _, session in among}), sessions.c.seq == WITHDRAWN_SEQ
+        )
+        return {(device, session) for device, session in self._connection.execute(withdrawn)} & set(among)
 
     def _erase(self, key: Key) -> None:
         self._connection.execute(updates.delete().where(_is(updates, key)))

@@ -1,13 +1,17 @@
 """One password for the site's staff. Each gives a name with it, which their acknowledgements bear."""
 
+import hmac
 import secrets
-import time
+from datetime import timedelta
 
+import sqlalchemy as sql
 from fastapi import HTTPException
 
+from lowtide.backend.database import Database, logins
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.inbox import Allowance
+from lowtide.messages import now, rfc3339
 from lowtide.textfiles import read_text
 
 SHIFT_S = 12 * 3600
@@ -27,25 +31,35 @@ def staff_password(settings: Settings) -> str:
 
 
 class Logins:
-    def __init__(self, password: str) -> None:
-        self._password = password.encode()
+    """Held in the database, so that a restart leaves no desk without its alerts."""
+
+    def __init__(self, database: Database, password: str) -> None:
+        self._database, self._password = database, password.encode()
         self._attempts = Allowance(per_s=0.5, at_once=10)
-        self._names: dict[str, tuple[str, float]] = {}
 
     def open(self, name: str, password: str) -> str:
         if not self._attempts.take():
             raise HTTPException(429, "Too many attempts. Wait a few seconds.")
         if not secrets.compare_digest(password.encode(), self._password):
             raise HTTPException(401, "That password is wrong.")
-        self._names = {token: held for token, held in self._names.items() if held[1] > time.monotonic()}
-        self._names[token := secrets.token_urlsafe(32)] = (name, time.monotonic() + SHIFT_S)
+        token, expires = secrets.token_urlsafe(32), rfc3339(now() + timedelta(seconds=SHIFT_S))
+        with self._database.transaction() as connection:
+            connection.execute(logins.delete().where(logins.c.expires <= rfc3339(now())))
+            connection.execute(logins.insert().values(digest=self._digest(token), name=name, expires=expires))
         return token
 
     def name(self, token: str | None) -> str:
-        name, expires = self._names.get(token or "", ("", 0))
-        if expires <= time.monotonic():
+        current = sql.select(logins.c.name).filter_by(digest=self._digest(token))
+        with self._database.transaction() as connection:
+            name: str | None = connection.scalar(current.where(logins.c.expires > rfc3339(now())))
+        if name is None:
             raise HTTPException(401, "Sign in first.")
         return name
 
     def close(self, token: str | None) -> None:
-        self._names.pop(token or "", None)
+        with self._database.transaction() as connection:
+            connection.execute(logins.delete().filter_by(digest=self._digest(token)))
+
+    def _digest(self, token: str | None) -> str:
+        """Keyed by the password, so that a new one signs everybody out."""
+        return hmac.new(self._password, (token or "").encode(), "sha256").hexdigest()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import sqlalchemy as sql
 from fastapi import APIRouter, Cookie, Depends, FastAPI, Header, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ValidationError
@@ -14,7 +15,8 @@ from lowtide import web
 from lowtide.backend.database import Database, DatabaseDown, alerts, devices, sessions, set_aside, updates
 from lowtide.backend.export import FORMATS
 from lowtide.backend.login import SHIFT_S, Logins
-from lowtide.messages import Label, now, rfc3339
+from lowtide.backend.subscription import Subscription
+from lowtide.messages import COMMAND, DeviceId, Label, new_id, now, rfc3339
 
 _COOKIE = "lowtide_staff"
 _SESSIONS, _ALERTS, _ACKNOWLEDGED = 100, 200, 5
@@ -30,8 +32,8 @@ class _Credentials(BaseModel):
     password: str
 
 
-def staff_app(database: Database, password: str) -> FastAPI:
-    app, logins = web.new_app("Lowtide's staff page"), Logins(password)
+def staff_app(database: Database, password: str, subscription: Subscription) -> FastAPI:
+    app, logins = web.new_app("Lowtide's staff page"), Logins(database, password)
 
     def signed_in(token: Token = None) -> str:
         return logins.name(token)
@@ -42,11 +44,12 @@ def staff_app(database: Database, password: str) -> FastAPI:
             given = _Credentials.model_validate_json(await web.read_body(request, 4096))
         except ValidationError as error:
             raise HTTPException(400, "Give your name and the password.") from error
-        token, secure = logins.open(given.name, given.password), request.url.scheme == "https"
+        token = await run_in_threadpool(logins.open, given.name, given.password)
+        secure = request.url.scheme == "https"
         response.set_cookie(_COOKIE, token, SHIFT_S, httponly=True, samesite="strict", secure=secure)
 
     @app.post("/logout", status_code=204)
-    async def logout(_: OwnPage, token: Token = None) -> None:
+    def logout(_: OwnPage, token: Token = None) -> None:
         logins.close(token)
 
     @app.exception_handler(DatabaseDown)
@@ -58,7 +61,7 @@ def staff_app(database: Database, password: str) -> FastAPI:
     @private.get("/overview")
     def overview() -> dict[str, Any]:
         with database.transaction() as connection:
-            return _overview(connection)
+            return _overview(connection) | {"connected": subscription.connected}
 
     @private.get("/session")
     def one_session(device: Id, session: Id) -> dict[str, Any]:
@@ -78,6 +81,12 @@ def staff_app(database: Database, password: str) -> FastAPI:
             connection.execute(
                 still_open.values(acknowledged=True, acknowledgement=f"{rfc3339(now())} {name}")
             )
+
+    @private.post("/withdraw", status_code=202)
+    def withdraw(device: Annotated[DeviceId, Query()], session: Id, _: OwnPage) -> None:
+        """The device erases what it kept, and its answer erases what is here."""
+        command = COMMAND.validate_python({"id": new_id(), "action": "withdraw", "session": session})
+        subscription.send(device, command)
 
     @private.get("/export")
     def export(format: Literal["csv", "fhir"]) -> StreamingResponse:

@@ -12,7 +12,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from lowtide.delivery.broker import Broker
 from lowtide.errors import LowtideError
-from lowtide.messages import topic
+from lowtide.messages import Command, topic
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class Subscription:
         self._arrivals: queue.SimpleQueue[Packet | LowtideError] = queue.SimpleQueue()
         self._connection = 0
         self._accepted = self._closing = False
+        self.connected = False
         self._client = client = broker.client(client_id, durable=True)
         client.manual_ack_set(True)
         client.reconnect_delay_set(1, 10)
@@ -67,6 +68,9 @@ class Subscription:
             if packet.connection == self._connection:
                 self._client.ack(packet.message.mid, packet.message.qos)
 
+    def send(self, device: str, command: Command) -> None:
+        self._client.publish(topic(device, "command"), command.model_dump_json(), qos=1)
+
     def close(self) -> None:
         self._closing = True
         self._client.disconnect()
@@ -95,10 +99,12 @@ class Subscription:
                 LowtideError("The broker refuses to let this user read lowtide/v1/#. Check its ACL.")
             )
         else:
+            self.connected = True
             log.info("Collecting from %s as %s.", self._broker, self._id)
 
     def _disconnected(self, *_: object) -> None:
         self._connection += 1
+        self.connected = False
         if not self._accepted and not self._closing:
             self._arrivals.put(LowtideError(self._broker.explain_hang_up()))
         elif not self._closing:

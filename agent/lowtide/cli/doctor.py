@@ -22,7 +22,7 @@ from lowtide.daemon import is_microphone, open_source
 from lowtide.delivery.broker import Broker
 from lowtide.delivery.link import Link
 from lowtide.errors import LowtideError
-from lowtide.messages import Consent, ModelInfo, Reply, new_id, topic
+from lowtide.messages import DOCTOR, Consent, ModelInfo, Reply, new_id, topic
 from lowtide.pipeline import Pipeline
 from lowtide.recordings import play_file
 from lowtide.runtime.models import Models
@@ -119,7 +119,7 @@ def _broker(settings: Settings) -> Iterator[str]:
             return
         # Only messages that mean nothing to a back end: a reply to no command, the withdrawal of no session.
         nobody = Session(
-            device, ModelInfo(id="doctor", thresholds=(0, 1), validated_on=None), Consent(source="doctor")
+            device, ModelInfo(id="doctor", thresholds=(0, 1), validated_on=None), Consent(source=DOCTOR)
         )
         for message in (
             Reply(id=new_id(), ok=True, detail="A test by `lowtide doctor`."),

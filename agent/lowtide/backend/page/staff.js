@@ -24,6 +24,7 @@ const when = (time) => new Date(time).toLocaleString([], { month: "short", day: 
 const tag = (kind, text) => h("span", { className: `tag ${kind}` }, text);
 const simulated = (message) => message.simulated && tag("", "Simulated");
 const list = (value) => (Array.isArray(value) ? value : []);
+const withdrawing = new Set();
 let chosen;
 let acknowledgedAt = -SLIP_MS;
 
@@ -67,6 +68,19 @@ function alertRow(alert) {
     h("button", { onclick: acknowledge }, "Acknowledge"));
 }
 
+function showAlerts(newestFirst, open) {
+  const [real, unreal] = [false, true].map((kind) => newestFirst.filter((alert) => Boolean(alert.simulated) === kind));
+  const [newest] = [...real, ...unreal];
+  document.title = open ? `(${open}) Alert: Lowtide` : "Lowtide";
+  // The list scrolls and this line does not, so no alert arrives unseen.
+  $("waiting").hidden = open < 2;
+  $("waiting").textContent = newest ? `${open} alerts are waiting. The newest is from ${newest.device}, ${when(newest.time)}.` : "";
+  const more = open - newestFirst.length;
+  // Oldest first: a new alert must not slide under the finger that is acknowledging another.
+  const rows = [...real.reverse(), ...unreal.reverse()].map(alertRow);
+  fill("alerts", [...rows, more > 0 && h("li", {}, `${more} older alerts are also waiting.`)]);
+}
+
 function sessionRow(risk) {
   const current = risk.device === chosen?.device && risk.session === chosen?.session;
   const cells = [
@@ -78,6 +92,13 @@ function sessionRow(risk) {
     [risk.final ? (ENDINGS[risk.ended_by] ?? "Finished") : "In progress"],
   ];
   return h("tr", { className: current ? "chosen" : "" }, ...cells.map((cell) => h("td", {}, ...cell)));
+}
+
+async function withdraw({ device, session }) {
+  if (!confirm("Erase this session's results for good, here and on the device? Do this when the person asks.")) return;
+  await post("api/withdraw", { device, session });
+  withdrawing.add(session);
+  refresh();
 }
 
 function detail({ risk, points }) {
@@ -93,7 +114,11 @@ function detail({ risk, points }) {
     validated_on
       ? h("p", { className: "well" }, `Validated on ${validated_on}.`)
       : h("p", { className: "doubt" }, "This model is not validated on any population. Its score is not a probability."),
-    h("small", {}, `Model ${id}`),
+    h("small", {}, `Model ${id}. Session ${risk.session}.`),
+    ...(risk.ended_by === "withdrawn" ? [] : [
+      h("button", { title: `Session ${risk.session} at ${risk.device}`, onclick: () => withdraw(risk) }, "Withdraw and erase"),
+      withdrawing.has(risk.session) && h("p", { className: "doubt" }, "Not erased yet: the device has not answered. If it is offline, ask again when it is back."),
+    ]),
   ];
 }
 
@@ -125,12 +150,10 @@ async function refresh() {
     $("login").hidden = response.status !== 401;
     $("desk").hidden = response.status === 401;
     if (response.status === 401) return void (document.title = "Signed out: Lowtide");
-    const { now, alerts, open_alerts, acknowledged, sessions, devices, set_aside } = await response.json();
+    const { now, connected, alerts, open_alerts, acknowledged, sessions, devices, set_aside } = await response.json();
     if (!chosen && sessions.length) chosen = { device: sessions[0].device, session: sessions[0].session };
-    document.title = open_alerts ? `(${open_alerts}) Alert: Lowtide` : "Lowtide";
-    const more = open_alerts - alerts.length;
-    // Oldest first: a new alert must not slide under the finger that is acknowledging another.
-    fill("alerts", [...alerts.reverse().map(alertRow), more > 0 && h("li", {}, `${more} older alerts are also waiting.`)]);
+    $("deaf").hidden = connected;
+    showAlerts(alerts, open_alerts);
     fill("sessions", sessions.map(sessionRow));
     showDevices(devices, now);
     if (set_aside) $("fleet").append(` Malformed messages set aside: ${set_aside}.`);
