@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -23,7 +24,7 @@ def site(models, tmp_path_factory):
     """A kiosk with an impatient script."""
     folder, port = tmp_path_factory.mktemp("site"), free_port()
     script = shutil.copytree(DEFAULT_SCRIPT.parent, folder / "script") / DEFAULT_SCRIPT.name
-    script.write_text("answer_ends_s = 1.5\npatience_s = 4\n" + script.read_text())
+    script.write_text("answer_ends_s = 1.5\npatience_s = 15\n" + script.read_text())
     arguments = ("--port", port, "--script", script, "--keep-features")
     with (
         Mosquitto() as broker,
@@ -45,6 +46,17 @@ def begin(page, subscriber):
     return eventually(lambda: subscriber.got("risk", seq=1)[before:])[0]["session"]
 
 
+@contextmanager
+def begun_and_still_asking(page, subscriber):
+    """The first question's sound is held back, so the kiosk goes on asking it until the block ends."""
+    held = []
+    page.route("**/questions/0", lambda route, _request: held.append(route), times=1)
+    session = begin(page, subscriber)
+    eventually(lambda: page.title() and held)  # Playwright calls back only while it is being asked something
+    yield session
+    held[0].continue_()
+
+
 def await_turn(page, question):
     expect(page.locator("#question-text")).to_contain_text(question)
     expect(page.get_by_text("I am listening")).to_be_visible()
@@ -57,10 +69,10 @@ def test_a_whole_check_in_then_a_withdrawal(site, page, speech, screenshot):
     screenshot("kiosk-consent")
     assert not room.recorded
     page.locator("#keep").check()
-    session = begin(page, subscriber)
+    with begun_and_still_asking(page, subscriber) as session:
+        expect(page.get_by_text("Please wait for the question")).to_be_visible()
+        room.assert_released()
 
-    expect(page.get_by_text("Please wait for the question")).to_be_visible()
-    assert not room.recorded
     for question, start, end in (
         ("mood", 10, 14.2),
         ("sleep", 14.8, 18.8),
@@ -73,7 +85,7 @@ def test_a_whole_check_in_then_a_withdrawal(site, page, speech, screenshot):
         room.play(speech[int(start * RATE) : int(end * RATE)])
     expect(page.get_by_text("Questionnaire: 1 of 8")).to_be_visible()
     screenshot("kiosk-phq8")
-    assert not room.recorded
+    room.assert_released()
     press(page, "Not at all")
     press(page, "Back")
     for _ in range(8):
@@ -135,11 +147,48 @@ def test_reloading_stopping_or_walking_away_closes_the_microphone(site, page, le
     assert room.recorded
     leave(page)
     assert subscriber.wait("risk", session=session, final=True)["ended_by"] == "stop"
+    room.assert_released()
+
+
+def test_a_pause_from_staff_during_a_question_is_not_undone(site, page):
+    url, room, subscriber, _ = site
+    page.goto(url)
+    with begun_and_still_asking(page, subscriber) as session:
+        assert subscriber.command("pause", session=session)["ok"]
+        subscriber.wait_state("paused")
+        listened = len(subscriber.got("status", state="listening"))
+    expect(page.get_by_text("Thank you for taking the time")).to_be_visible()
+    subscriber.wait_state("idle")
+    assert len(subscriber.got("status", state="listening")) == listened
     assert not room.recorded
 
 
+def test_the_page_admits_to_a_session_that_is_not_its_own(site, page):
+    url, _, subscriber, _ = site
+    page.goto(url)
+    expect(page.get_by_text("The microphone is off")).to_be_visible()
+    session = subscriber.command("start", consent=True)["session"]
+    expect(page.get_by_text("The microphone is on")).to_be_visible()
+    subscriber.command("stop", session=session)
+
+
+def test_whoever_leaves_at_the_last_question_leaves_no_questionnaire(site, page):
+    url, _, subscriber, _ = site
+    page.goto(url)
+    begin(page, subscriber)
+    for question in ("mood", "sleep", "energy", "enjoy", "a little more"):
+        await_turn(page, question)
+        press(page, "Next question")
+    expect(page.locator("#closing:visible, #phq8:visible")).to_have_id("closing")
+
+
 @pytest.mark.parametrize(
-    ("old", "new", "phrase"), [("phq8", "phq9", "phq9"), ("mood.opus", "gone.opus", "gone.opus")]
+    ("old", "new", "phrase"),
+    [
+        ("phq8", "phq9", "phq9"),
+        ('"Call or text 988"', "+4930123", "in quotes"),
+        ("mood.opus", "gone.opus", "gone.opus"),
+    ],
 )
 def test_a_mistake_in_the_script_is_named(old, new, phrase, tmp_path):
     script = shutil.copytree(DEFAULT_SCRIPT.parent, tmp_path / "script") / DEFAULT_SCRIPT.name

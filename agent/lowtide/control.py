@@ -73,7 +73,7 @@ class Control:
             case "stop":
                 self._listener.stop(command.session)
             case "pause":
-                self._listener.pause(command.session)
+                self._listener.pause(command.session, transport)
             case "resume":
                 self._listener.resume(command.session)
             case "withdraw":

@@ -39,6 +39,7 @@ class _Open:
     pipeline: Pipeline
     silence_s: float
     paused_at: float | None = None
+    paused_by: frozenset[str] = frozenset()
 
 
 class Listener:
@@ -61,6 +62,11 @@ class Listener:
         if current := self._open:
             return "listening" if current.paused_at is None else "paused"
         return "fault" if self.fault else "idle"
+
+    @property
+    def paused_by(self) -> frozenset[str]:
+        """Every transport that has asked for the present pause."""
+        return current.paused_by if (current := self._open) else frozenset()
 
     @property
     def backlog_s(self) -> float:
@@ -114,8 +120,9 @@ class Listener:
         self._find(session_id)
         self.end("stop")
 
-    def pause(self, session_id: str) -> None:
+    def pause(self, session_id: str, transport: str) -> None:
         current = self._find(session_id)
+        current.paused_by |= {transport}
         if current.paused_at is None:
             self._close_source(current)
             current.paused_at = time.monotonic()
@@ -124,7 +131,7 @@ class Listener:
         current = self._find(session_id)
         if current.paused_at is not None:
             self._open_source(current.source, resume=True)
-            current.paused_at = None
+            current.paused_at, current.paused_by = None, frozenset()
 
     def withdraw(self, session_id: str, source: str) -> None:
         if self._open and self._open.session.id == session_id:

@@ -103,7 +103,9 @@ class CheckIn:
             await self._ask(index)
             unanswered = 0 if await self._hear_answer() else unanswered + 1
             if unanswered == _UNANSWERED:
-                raise _Over
+                break
+        if unanswered:  # whoever comes next must not find this person's questionnaire
+            raise _Over
         await self._stop()
 
     async def _ask(self, index: int) -> None:
@@ -113,7 +115,7 @@ class CheckIn:
         if not await self._wait(_LONGEST_QUESTION_S, "spoken", until=lambda: self._ended) and not self._ended:
             raise _Over
         await self._wait(_ECHO_S)
-        await self._remote.command("resume", session=self._session)
+        await self._remote.resume(self._session)
         self._screen |= {"listening": True}
 
     async def _hear_answer(self) -> bool:
@@ -184,6 +186,7 @@ class CheckIn:
 
     async def _show(self) -> None:
         state = self._screen | {"crisis": self._crisis, "begun": self._session is not None}
+        state["microphone"] = self._remote.daemon.listener.state == "listening"  # in whosever session
         if state.get("listening"):
             state |= {"level": round(min(1, 4 * self._level**0.5), 1), "speaking": self._remote.hearing}
         if state != self._shown:

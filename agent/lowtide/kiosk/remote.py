@@ -14,6 +14,8 @@ from lowtide.messages import COMMAND, Command, EndedBy, Reply, new_id
 
 Result = TypeVar("Result")
 
+_PAGE = "kiosk"
+
 
 class Remote:
     def __init__(self, daemon: Daemon) -> None:
@@ -38,8 +40,12 @@ class Remote:
 
     async def command(self, action: str, **fields: object) -> Reply:
         """The kiosk page's own commands."""
-        command = COMMAND.validate_python({"id": new_id(), "action": action} | fields)
-        return await self.ask(lambda: self.daemon.control.handle(command, "kiosk"))
+        return await self.ask(lambda: self._obey(action, **fields))
+
+    async def resume(self, session_id: str | None) -> None:
+        """Lift the page's own pause, but never one that staff have also asked for."""
+        listener = self.daemon.listener
+        await self.ask(lambda: listener.paused_by == {_PAGE} and self._obey("resume", session=session_id))
 
     def end(self, session_id: str, ended_by: EndedBy) -> Future[None]:
         """Needs no awaiting, so that it also works in a task that is being cancelled."""
@@ -54,3 +60,7 @@ class Remote:
             yield
         finally:
             self.daemon.listener.observers.remove(observer)
+
+    def _obey(self, action: str, **fields: object) -> Reply:
+        command = COMMAND.validate_python({"id": new_id(), "action": action} | fields)
+        return self.daemon.control.handle(command, _PAGE)

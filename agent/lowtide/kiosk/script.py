@@ -15,7 +15,7 @@ Words = Annotated[str, Field(min_length=1)]
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Question(_Part):
@@ -57,9 +57,10 @@ class Script(_Part):
         try:
             script = cls.model_validate(read_toml(path))
         except ValidationError as error:
-            raise LowtideError(
-                f"The script {path} is wrong: {summarise(error)}. See docs/kiosk.md."
-            ) from error
+            # TOML would read the telephone number +4930123 without its plus.
+            unquoted = any(problem["type"] == "string_type" for problem in error.errors())
+            cure = "Put it in quotes." if unquoted else "See docs/kiosk.md."
+            raise LowtideError(f"The script {path} is wrong: {summarise(error)}. {cure}") from error
         found = {
             name: [_found(q, path) for q in getattr(script, name)] for name in ("questions", "follow_ups")
         }

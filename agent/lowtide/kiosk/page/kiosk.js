@@ -47,7 +47,8 @@ function show(state) {
   $("next").disabled = !state.listening;
   document.body.classList.toggle("listening", Boolean(state.listening));
   $("pool").style.setProperty("--level", state.level ?? 0);
-  $("microphone").textContent = `The microphone is ${state.listening ? "on" : "off"}`;
+  $("microphone").classList.toggle("on", Boolean(state.microphone));
+  $("microphone").textContent = "microphone" in state ? `The microphone is ${state.microphone ? "on" : "off"}` : "";
   const hearing = state.listening ? "I am listening. Take your time." : "Please wait for the question to end.";
   if ($("hearing").textContent !== hearing) $("hearing").textContent = hearing;
   if (!moved) return;
