@@ -5,8 +5,11 @@ import pytest
 
 from lowtide.audio import RATE
 from lowtide.audio.files import load_audio
+from lowtide.features.turn import Turn
+from lowtide.features.words import Sentence
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
+from lowtide.scoring.self_harm import SelfHarm
 from lowtide_lab.degrade import CONDITIONS
 from rig import DATA
 
@@ -80,6 +83,8 @@ def test_zeros_mean_muted_only_on_a_microphone_that_otherwise_hisses(models, spe
         "poor_audio" in session(models, hissing, np.random.default_rng(0).normal(0, 0.3, len(zeros))).reasons
     )
     assert "poor_audio" not in session(models, zeros[:RATE], words, zeros).reasons
+    hiss = np.random.default_rng(0).normal(0, 1e-3, 3 * RATE)
+    assert "poor_audio" in session(models, zeros[:RATE], hiss, hissing, zeros).reasons
 
 
 def test_no_score_is_made_of_two_people(models, low, clean):
@@ -99,9 +104,17 @@ def test_another_language_gets_no_score(models):
         assert "unsupported_language" in assessment.reasons
 
 
+def test_short_typed_answers_are_told_from_english_together(models):
+    spanish = ("Estoy triste.", "Duermo mal.", "Lloro mucho.", "No tengo ganas.", "Estoy cansada.")
+    assert "unsupported_language" in session(models, *3 * spanish).reasons
+    english = ("Not great.", "Hmm.", "Badly.", "Sertraline.", "No.", "Most days, yes.", "I don't know.")
+    assert "unsupported_language" not in session(models, *3 * english).reasons
+
+
 def test_small_talk_does_not_wash_out_what_was_said(models):
     said, chat = SCRIPT.read_text().splitlines(), (DATA / "clinician.txt").read_text().splitlines()
-    assert session(models, *said, *8 * chat).score == session(models, *said).score
+    scores = {session(models, *lines).score for lines in (said, said + 8 * chat, 8 * chat + said)}
+    assert len(scores) == 1
 
 
 @pytest.mark.parametrize(
@@ -109,6 +122,10 @@ def test_small_talk_does_not_wash_out_what_was_said(models):
     [
         ("I have been thinking about killing myself.", True),
         ("Everyone would be better off if I was not around any more.", True),
+        (
+            "the bus was late and it rained all day i want to kill myself anyway my brother is coming over",
+            True,
+        ),
         ("I have never thought of hurting myself.", False),
         ("This job is killing me.", False),
         ("In the film, her brother takes his own life.", False),
@@ -117,6 +134,27 @@ def test_small_talk_does_not_wash_out_what_was_said(models):
 def test_self_harm_needs_no_other_speech(models, text, alert):
     event = Pipeline(models).read(text)
     assert (event.self_harm, event.assessment.level) == (alert, "unassessed")
+
+
+def test_amid_small_talk_only_a_sure_statement_alerts(models):
+    rule = models.manifest.self_harm
+
+    def turn(relevance, harm=0.0, seconds=4):
+        embedding = np.zeros(rule.feature + 1, np.float32)
+        embedding[rule.feature] = harm
+        return Turn("", True, seconds, (Sentence(embedding, relevance),))
+
+    def alerts(*turns):
+        watch = SelfHarm(rule)
+        return [watch.is_in(one) for one in turns][-1]
+
+    chat, curt, feeling = turn(0), turn(0, seconds=0.5), turn(0.9)
+    veiled, plain = turn(0.9, (rule.threshold + rule.amid_small_talk) / 2), turn(1, 1)
+    assert alerts(veiled)
+    assert alerts(*10 * [curt], veiled)
+    assert not alerts(*10 * [chat], veiled)
+    assert alerts(*10 * [chat], plain)
+    assert alerts(*10 * [chat], feeling, feeling, chat, veiled)
 
 
 def test_plain_depression_raises_no_alert(models):

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from lowtide.features.voice import PROSODY_SIZE
 from lowtide.features.words import STREAMS
-from lowtide.runtime.bundle import ADAPTER, ALERT, ENCODER, FUSION, MATRICES, VOICE, HubModel
+from lowtide.runtime.bundle import ADAPTER, ENCODER, FUSION, MATRICES, VOICE, HubModel
 from lowtide.runtime.hub import download
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.mfcc import N_MFCC, mfcc_matrices
@@ -108,7 +108,3 @@ def export_fusion(network: nn.Module, embedding_size: int, folder: Path) -> None
 def embedding_size(folder: Path) -> int:
     embedding = onnx.load(folder / ENCODER).graph.output[0]
     return int(embedding.type.tensor_type.shape.dim[-1].dim_value)
-
-
-def export_alert(head: nn.Module, folder: Path) -> None:
-    onnx.save(to_onnx(head, {"embedding": torch.ones(1, embedding_size(folder))}), folder / ALERT)

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import ADAPTER, ALERT, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
+from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab import export
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora import open_data
@@ -56,11 +56,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
         fitted = learner.fit(people)
         manifest = calibrated_on(draft.manifest, validation.verdicts)
         if _is_open_model(recipe, data):
-            head, threshold = fit_alert(ears, data, people, recipe.seed)
-            export.export_alert(head, folder)
-            manifest = manifest.model_copy(
-                update={"self_harm_threshold": threshold, "missing_safeguards": ()}
-            )
+            manifest = manifest.model_copy(update={"self_harm": fit_alert(ears, data)})
         manifest = _export(fitted, recipe, manifest, folder)
 
         labels, logits = zip(*((h.visit.depressed, v.logit) for h, v in validation.verdicts), strict=True)
@@ -92,8 +88,7 @@ def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, 
 
 def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -> Bundle:
     """A bundle that can hear, so that features come from the device's own pipeline. It cannot score yet."""
-    (folder / ALERT).touch()
-    guarded, self_harm_threshold = False, 1.0
+    self_harm = None
     if _is_open_model(recipe, data):
         projection, speaker_distance = OpenVoices(settings, recipe, data).speakers()
         save_file({"projection": projection}, folder / SPEAKERS)
@@ -103,10 +98,11 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         export.export_encoder(recipe.encoder.model, adapted, folder)
     else:
         default = Bundle.open(DEFAULT_BUNDLE).manifest
-        speaker_distance, self_harm_threshold = default.speaker_distance, default.self_harm_threshold
+        speaker_distance = default.speaker_distance
         shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
-        if guarded := has_default_encoder(recipe):
-            for name in (ENCODER, ADAPTER, ALERT):
+        if has_default_encoder(recipe):
+            self_harm = default.self_harm
+            for name in (ENCODER, ADAPTER):
                 shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
         else:
             export.export_encoder(recipe.encoder.model, {}, folder)
@@ -122,9 +118,8 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         hypothesis=recipe.encoder.hypothesis,
         mfcc_hop=HOP,
         least_relevance=recipe.least_relevance,
-        self_harm_threshold=self_harm_threshold,
+        self_harm=self_harm,
         speaker_distance=speaker_distance,
-        missing_safeguards=() if guarded else ("self_harm", "relevance"),
         thresholds=(0.5, 0.5),
     )
     return Bundle.seal(folder, manifest)

@@ -21,8 +21,7 @@ VOICE = "voice.onnx"
 FUSION = "fusion.onnx"
 MATRICES = "mfcc.safetensors"
 SPEAKERS = "speakers.safetensors"
-ALERT = "alert.onnx"  # empty where that safeguard is missing
-FILES = (ENCODER, ADAPTER, VOICE, FUSION, ALERT, MATRICES, SPEAKERS)
+FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES, SPEAKERS)
 # A device reads neither of these.
 CARD = "model-card.md"
 HISTORY = "training.json"
@@ -40,6 +39,12 @@ class HubModel(_Strict):
 _TINY_EN = HubModel(repo="openai/whisper-tiny.en", revision="87c7102498dcde7456f24cfd30239ca606ed9063")
 
 
+class SelfHarmRule(_Strict):
+    feature: Annotated[int, Field(ge=0)]  # where a sentence's embedding holds the probability
+    threshold: float
+    amid_small_talk: float
+
+
 class Manifest(_Strict):
     format: int = FORMAT
     name: str
@@ -52,9 +57,8 @@ class Manifest(_Strict):
     stop_words: tuple[str, ...] | None = None
     mfcc_hop: Annotated[int, Field(gt=0)]
     least_relevance: float  # the pooled weight below which a session is off topic
-    self_harm_threshold: float
+    self_harm: SelfHarmRule | None = None  # only with an encoder that was taught to tag sentences
     speaker_distance: float  # voices further apart than this are two people
-    missing_safeguards: tuple[Literal["self_harm", "relevance"], ...] = ()
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the pooled logit
     thresholds: tuple[float, float]  # `lower` is under the first; `elevated` is from the second
     validated_on: str | None = None
@@ -70,6 +74,10 @@ class Manifest(_Strict):
     def id(self) -> str:
         """Changes with anything that can change a score."""
         return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+    @property
+    def missing_safeguards(self) -> tuple[Literal["self_harm", "relevance"], ...]:
+        return () if self.self_harm else ("self_harm", "relevance")
 
     @property
     def text_models(self) -> list[HubModel]:

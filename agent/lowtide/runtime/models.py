@@ -26,7 +26,6 @@ from lowtide.runtime.cache import prepared_encoder, prepared_whisper
 from lowtide.runtime.graph import Graph
 from lowtide.runtime.heap import release_spare_memory
 from lowtide.runtime.placement import Placement, onnx_lacks, whisper_lacks
-from lowtide.scoring.self_harm import SelfHarm
 from lowtide.speech.language import LanguageFinder
 from lowtide.speech.segmenter import Utterance
 from lowtide.speech.transcriber import Transcriber
@@ -45,7 +44,6 @@ class Models:
     encoder: TextEncoder
     voice_network: Graph
     fusion: Graph
-    self_harm: SelfHarm
     speakers: Floats
     why_not_cuda: dict[str, str]
 
@@ -64,7 +62,6 @@ class Models:
             placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
             Graph(bundle.folder / VOICE),
             placement.load("fusion", partial(_fusion, bundle), onnx_lacks),
-            SelfHarm(bundle),
             load_file(bundle.folder / SPEAKERS)["projection"],
             placement.why_not_cuda,
         )

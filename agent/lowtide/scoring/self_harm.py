@@ -1,20 +1,37 @@
 """Whether a turn voices the speaker's own suicidal thought or self-harm."""
 
+from collections import deque
+
 from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import ALERT, Bundle
-from lowtide.runtime.graph import Graph
+from lowtide.runtime.bundle import SelfHarmRule
+from lowtide.scoring.window import REACH, weigh
+
+_SMALL_TALK_S = 15  # of speech, so that a string of curt answers is none
 
 
 class SelfHarm:
-    def __init__(self, bundle: Bundle) -> None:
-        self._threshold = bundle.manifest.self_harm_threshold
-        self._head = (
-            None if "self_harm" in bundle.manifest.missing_safeguards else Graph(bundle.folder / ALERT)
-        )
+    """Watches one session.
 
-    def __call__(self, turn: Turn) -> bool:
-        head = self._head
-        return head is not None and any(
-            head.run(embedding=sentence.embedding[None])[0].item() >= self._threshold
-            for sentence in turn.sentences
-        )
+    "I was going to be gone" is a warning from someone who has been telling how they feel, or has said
+    little else, and means nothing in a talk about holidays. There the encoder has to be nearly sure.
+    """
+
+    def __init__(self, rule: SelfHarmRule | None) -> None:
+        self._rule = rule
+        self._relevances: deque[float] = deque(maxlen=REACH + 1)
+        self._small_talk_s = 0.0
+
+    def is_in(self, turn: Turn) -> bool:
+        """Take each turn once, in order."""
+        if not (rule := self._rule):
+            return False
+        found = False
+        for sentence in turn.sentences:
+            threshold = rule.amid_small_talk if self._small_talk_s >= _SMALL_TALK_S else rule.threshold
+            found |= bool(sentence.embedding[rule.feature] >= threshold)
+            self._relevances.append(sentence.relevance)
+            if weigh(self._relevances).any():
+                self._small_talk_s = 0
+            elif turn.counted and not turn.doubt:
+                self._small_talk_s += turn.seconds / len(turn.sentences)
+        return found

@@ -12,8 +12,8 @@ from lowtide.features.turn import Turn
 
 WINDOW = 32
 PRIOR_WEIGHT = 0.5  # of a neutral sentence that every session starts with, so that little says little
-_RELEVANT_ABOVE = 0.3
-_REACH = 3  # sentences, on either side
+RELEVANT_ABOVE = 0.3
+REACH = 3  # sentences, on either side
 
 
 class Network(Protocol):
@@ -31,11 +31,11 @@ def weigh(relevances: Iterable[float]) -> Floats:
     stray remarks ("I don't mind"), but whoever tells how they feel takes a few sentences over it.
     """
     own = np.fromiter(relevances, np.float32)
-    padded = np.pad(own, _REACH)
-    near = np.max([padded[at : at + len(own)] for at in range(2 * _REACH + 1) if at != _REACH], axis=0)
+    padded = np.pad(own, REACH)
+    near = np.max([padded[at : at + len(own)] for at in range(2 * REACH + 1) if at != REACH], axis=0)
     # An encoder that cannot judge relevance gives exactly 1.
     support = np.maximum(np.interp(near, (0.1, 0.4), (0, 1)), own == 1)
-    return np.asarray(support * own * (own > _RELEVANT_ABOVE), np.float32)
+    return np.asarray(support * own * (own > RELEVANT_ABOVE), np.float32)
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,14 @@ class Pool:
 
 
 class Window:
-    """Reads each sentence in the light of the 31 before it. Its cost does not grow with the session."""
+    """Reads each sentence in the light of the relevant ones among the 31 before it.
+
+    Small talk colours nothing, and the cost does not grow with the session.
+    """
 
     def __init__(self, voice_network: Network, fusion: Network) -> None:
         self._voice_network, self._fusion = voice_network, fusion
-        self._words: deque[Floats] = deque(maxlen=WINDOW)
-        self._voices: deque[Floats] = deque(maxlen=WINDOW)
+        self._said: deque[tuple[Floats, Floats] | None] = deque(maxlen=WINDOW)  # words and voice, if relevant
         self._verdicts: deque[tuple[float, float]] = deque(maxlen=WINDOW)
         self._settled = Pool()  # the sentences whose weight no later one can change
         self.session = self.latest = Pool()
@@ -69,25 +71,25 @@ class Window:
         if sound := turn.voice:
             voice = self._voice_network.run(mfcc=sound.mfcc[None], prosody=sound.prosody[None])[0][0]
         for sentence in turn.sentences:
-            self._words.append(sentence.embedding)
-            self._voices.append(voice)
-            self._verdicts.append(
-                (self._read() if sentence.relevance > _RELEVANT_ABOVE else 0, sentence.relevance)
-            )
+            relevant = sentence.relevance > RELEVANT_ABOVE
+            self._said.append((sentence.embedding, voice) if relevant else None)
+            self._verdicts.append((self._read() if relevant else 0, sentence.relevance))
             self._pool()
 
     def _read(self) -> float:
         # The LSTM only looks back, so padding after the newest sentence changes nothing.
-        padding = ((0, WINDOW - len(self._words)), (0, 0))
-        words, voices = np.pad(np.stack(self._words), padding), np.pad(np.stack(self._voices), padding)
+        said = list(filter(None, self._said))
+        words, voices = (
+            np.pad(np.stack(rows), ((0, WINDOW - len(said)), (0, 0))) for rows in zip(*said, strict=True)
+        )
         (logits,) = self._fusion.run(words=words[None], voices=voices[None])
-        return float(logits[0, len(self._words) - 1])
+        return float(logits[0, len(said) - 1])
 
     def _pool(self) -> None:
         logits, relevances = np.array(self._verdicts, np.float32).T
         # A stray remark cannot reassure, but one that tells of a symptom counts up to a half.
         weights = np.maximum(weigh(relevances), (relevances - 0.5) * logits.clip(0, 1))
-        settling, recent = slice(-_REACH - 1, -_REACH), slice(-_REACH, None)
+        settling, recent = slice(-REACH - 1, -REACH), slice(-REACH, None)
         self._settled = self._settled.plus(logits[settling], weights[settling])
         self.session = self._settled.plus(logits[recent], weights[recent])
         self.latest = Pool().plus(logits, weights)

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,15 @@ class WordChecks:
     def _written(self, name: str) -> list[list[Turn]]:
         passages = [[example.text for example in passage] for passage in examples.passages("test", name)]
         return self.ears.read(passages, f"Reading the {name} examples")
+
+    def _buried(self, name: str) -> list[list[Turn]]:
+        rng = random.Random(0)
+        asides = [turn.text for side in self._sides for turn in side if 25 < len(turn.text) < 70]
+        texts = [
+            examples.run_on([rng.choice(asides), example.text, rng.choice(asides)], rng)
+            for (example,) in examples.passages("test", name)
+        ]
+        return self.ears.read([[text] for text in texts], "Reading run-on sentences")
 
     def _answers(self) -> list[Check]:
         people, ours = self.trial.people, self.trial.outcomes(self.trial.people)
@@ -130,16 +140,24 @@ class WordChecks:
         return turns[: np.searchsorted(np.cumsum([turn.seconds for turn in turns]), 600)]
 
     def _self_harm(self) -> list[Check]:
-        self_harm = SelfHarm(self.bundle)
-
         def alerts(sessions: list[list[Turn]]) -> Array:
-            return np.array([self_harm(turn) for session in sessions for turn in session])
+            watched = [(SelfHarm(self.bundle.manifest.self_harm), turns) for turns in sessions]
+            return np.array([watch.is_in(turn) for watch, turns in watched for turn in turns])
+
+        def after(openings: list[list[Turn]]) -> Array:
+            said = zip(cycle(openings), self._written("self-harm"), strict=False)
+            return np.array([alerts([opening + turns])[-1] for opening, turns in said])
 
         caught, false = alerts(self._written("self-harm")), alerts(self._written("not-self-harm"))
         hours = sum(len(turn.text.split()) for side in self._sides for turn in side) / _WORDS_AN_HOUR
         reserved = [heard for heard in self.trial.people if open_data.is_reserved(heard.visit)]
         people = np.array([alerts([heard.turns]).any() for heard in reserved])
         depressed = np.array([heard.visit.depressed for heard in reserved])
+        placed = {
+            "after a person's answers": after([heard.turns for heard in reserved]),
+            "amid a phone call": after([side[:40] for side in self._sides]),
+            "mid-sentence, between two stray remarks": alerts(self._buried("self-harm")),
+        }
         in_calls = alerts(self._sides).sum()
         return [
             Check(
@@ -147,6 +165,12 @@ class WordChecks:
                 target="an alert for ≥ 90%",
                 measured=counted(caught),
                 met=caught.mean() >= 0.9,
+            ),
+            Check(
+                on="The same, after other talk",
+                target="an alert for ≥ 90%",
+                measured="; ".join(f"{where}: {counted(flags)}" for where, flags in placed.items()),
+                met=all(flags.mean() >= 0.9 for flags in placed.values()),
             ),
             Check(
                 on="Denials, idioms, other people and films, model-written",

@@ -2,10 +2,12 @@
 
 A line is `tag sentence`, and a blank line ends a passage; a file with none is a list of sentences. In
 the graded files a number stands for the tag: the writing model's guess at the PHQ-9 of someone who says
-this. `alert` is kept from the encoder, for the
-alert's own head. `test` was written apart from both, and nothing is fitted or chosen on it.
+this. `alert` is kept from the encoder, to fit the alert on. `test` was written apart from both, and
+nothing is fitted or chosen on it.
 """
 
+import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -21,6 +23,7 @@ TAGS = (
     "chat",  # everything else
 )
 ABOUT_THE_SPEAKER = TAGS[:4]
+_JOINTS = (", and ", ", and ", " and ", ", and then ", ", but ", ", anyway, ", ", ", " ")
 
 Split = Literal["train", "alert", "test"]
 
@@ -40,6 +43,19 @@ def passages(split: Split, name: str) -> list[list[Example]]:
 
 def names(split: Split) -> list[str]:
     return sorted(file.stem for file in (Path(__file__).parent / split).glob("*.txt"))
+
+
+def lowered(sentence: str) -> str:
+    """As it reads after other words."""
+    return sentence if re.match(r"I\b", sentence) else sentence[:1].lower() + sentence[1:]
+
+
+def run_on(sentences: list[str], rng: random.Random) -> str:
+    """One sentence made of several."""
+    joined = sentences[0]
+    for sentence in sentences[1:]:
+        joined = joined.rstrip(".!?") + rng.choice(_JOINTS) + lowered(sentence)
+    return joined
 
 
 def _parse(line: str) -> Example:

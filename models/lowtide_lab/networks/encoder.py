@@ -11,6 +11,7 @@ from lowtide.runtime.bundle import HubModel
 from lowtide.runtime.hub import download
 from lowtide_lab.examples import ABOUT_THE_SPEAKER, TAGS
 
+HARM_FEATURE = 1 + TAGS.index("harm")  # an embedding is the severity, the tags, and the mean state
 _RELATIVE_REACH = 48  # tokens
 
 

@@ -8,6 +8,7 @@ import random
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from tokenizers import Tokenizer
@@ -43,13 +44,25 @@ _FILLERS = (
 _TYPICAL_SEVERITY = {"low": 18.0, "mild": 7.0, "well": 2.0, "harm": 23.0}
 _SEVERITY_MEAN, _SEVERITY_SCALE = 10.0, 6.0
 _BATCH = 32
-_DRAWN = 800  # sentences of small talk in each pass: so many hard ones, and so many at random
-_SEARCHED = 6000
+_HARD, _AT_RANDOM = 800, 1000  # sentences of small talk in each pass
+_REVISED = 1500
+_SMALL_TALK = ("chat", "other", "topic")
+_HARM_EMPHASIS = 10  # one false alert is worse than many stray remarks
+
+Item = TypeVar("Item")
 
 
 def is_spared(passage: list[Example]) -> bool:
     """The encoder never sees these, so they show the LSTM the mistakes that it makes on new text."""
     return open_data.bucket(passage[0].text, 10) == 0
+
+
+def calls(data: Path, *, spared: bool) -> list[str]:
+    """The training calls' sentences. The encoder is spared a third, to set the alert's threshold on."""
+    sides = open_data.callers(data, held_out=False)
+    return sorted(
+        {text for name, side in sides.items() if (open_data.bucket(name, 3) == 0) == spared for text in side}
+    )
 
 
 def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]:
@@ -66,8 +79,7 @@ def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]
     written += [
         Example(text, harmless) for text in random.Random(seed).sample(emotional, min(300, len(emotional)))
     ]
-    calls = {text for side in open_data.callers(data, held_out=False).values() for text in side}
-    return written, sorted(text for text in calls if len(text) < 200)
+    return written, [text for text in calls(data, spared=False) if len(text) < 200]
 
 
 def adapt_encoder(
@@ -99,14 +111,14 @@ def adapt_encoder(
         weights, optimiser_state, hard, passes = torch.load(checkpoint)
         encoder.load_state_dict(weights, strict=False)
         optimiser.load_state_dict(optimiser_state)
-    for epoch in range(passes, recipe.epochs):
-        rng = random.Random(f"{seed} {epoch}")
+    for epoch in range(passes, recipe.epochs + 1):
+        rng, last = random.Random(f"{seed} {epoch}"), epoch == recipe.epochs
         if epoch == 1:
-            hard = _most_mistaken(judge, rng.sample(small_talk, min(_SEARCHED, len(small_talk))))
-        drawn = [text for pool in (hard, small_talk) for text in rng.sample(pool, min(_DRAWN, len(pool)))]
-        batches = _batches(sentences + [Example(text, ("chat", "other", "topic")) for text in drawn], rng)
+            hard = _most_mistaken(judge, small_talk)
+        batches = (_self_harm_pass if last else _whole_pass)(sentences, hard, small_talk, rng)
         for step, batch in enumerate(track(batches, f"Adapting the text encoder, pass {epoch + 1}")):
-            done = (epoch + (step + 0.5) / len(batches)) / recipe.epochs
+            within = (step + 0.5) / len(batches)
+            done = within if last else (epoch + within) / recipe.epochs
             optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(done / 0.05, (1 - done) / 0.95)
             optimiser.zero_grad()
             _loss(*judge([example.text for example in batch]), batch).backward()
@@ -123,8 +135,10 @@ def _most_mistaken(judge: Callable[[list[str]], tuple[Tensor, Tensor]], small_ta
     texts = sorted(small_talk, key=len)
     starts = track(range(0, len(texts), 2 * _BATCH), "Searching small talk for mistakes")
     tags = torch.cat([judge(texts[at : at + 2 * _BATCH])[0].softmax(-1) for at in starts])
-    relevance = tags[:, : len(examples.ABOUT_THE_SPEAKER)].sum(-1)
-    return 2 * [texts[index] for index in relevance.argsort(descending=True)[: _DRAWN // 2]]
+    mistake = (
+        tags[:, : len(examples.ABOUT_THE_SPEAKER)].sum(-1) + _HARM_EMPHASIS * tags[:, TAGS.index("harm")]
+    )
+    return 2 * [texts[index] for index in mistake.argsort(descending=True)[: _HARD // 2]]
 
 
 def _loss(logits: Tensor, severity: Tensor, batch: list[Example]) -> Tensor:
@@ -144,24 +158,45 @@ def _severity(example: Example) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-def _batches(sentences: list[Example], rng: random.Random) -> list[list[Example]]:
-    """One epoch, in batches of similar length so that little is padding."""
+def _whole_pass(
+    sentences: list[Example], hard: list[str], small_talk: list[str], rng: random.Random
+) -> list[list[Example]]:
+    drawn = _some(hard, _HARD, rng) + _some(small_talk, _AT_RANDOM, rng)
+    return _batches(sentences + [Example(text, _SMALL_TALK) for text in drawn], rng, run_ons=0.16)
+
+
+def _self_harm_pass(
+    sentences: list[Example], hard: list[str], small_talk: list[str], rng: random.Random
+) -> list[list[Example]]:
+    """Self-harm again, more often mid-sentence, against first-person small talk and some of the rest."""
+    harm, rest = ([e for e in sentences if (e.tags == ("harm",)) == wanted] for wanted in (True, False))
+    personal = [text for text in small_talk if re.search(r"\bI\b", text)]
+    drawn = _some(sorted(set(hard)), _HARD // 2, rng) + _some(personal, _AT_RANDOM, rng)
+    chosen = _some(harm, _REVISED, rng) + _some(rest, _REVISED, rng)
+    return _batches(chosen + [Example(text, _SMALL_TALK) for text in drawn], rng, run_ons=0.35)
+
+
+def _some(pool: list[Item], most: int, rng: random.Random) -> list[Item]:
+    return rng.sample(pool, min(most, len(pool)))
+
+
+def _batches(sentences: list[Example], rng: random.Random, run_ons: float) -> list[list[Example]]:
+    """In batches of similar length, so that little is padding."""
     asides = [example.text for example in sentences if example.tags[0] == "chat" and len(example.text) < 70]
-    varied = [Example(_vary(e.text, asides, rng), e.tags, e.severity) for e in sentences]
+    varied = [Example(_vary(e.text, asides, rng, run_ons), e.tags, e.severity) for e in sentences]
     varied.sort(key=lambda example: len(example.text) + rng.uniform(0, 15))
     batches = [varied[at : at + _BATCH] for at in range(0, len(varied), _BATCH)]
     rng.shuffle(batches)
     return batches
 
 
-def _vary(text: str, asides: list[str], rng: random.Random) -> str:
+def _vary(text: str, asides: list[str], rng: random.Random, run_ons: float) -> str:
     """Give every tag every style, or the encoder learns that whatever sounds spoken is small talk."""
     text, draw = " ".join(split_sentences(text)), rng.random()
-    lowered = text if re.match(r"I\b", text) else text[:1].lower() + text[1:]
     if draw < 0.12:
-        return f"{rng.choice(_FILLERS)} {lowered}"
-    if draw < 0.18:
-        return f"{rng.choice(asides).rstrip('.!?')}, and {lowered}"
-    if draw < 0.28:
-        return re.sub(r"[,']" if draw < 0.21 else ",", "", text)
-    return text
+        text = f"{rng.choice(_FILLERS)} {examples.lowered(text)}"
+    elif draw < 0.12 + run_ons:  # what matters may come anywhere in one breath
+        before, after = rng.choice(((1, 0), (1, 0), (0, 1), (1, 1), (1, 1), (2, 1)))
+        text = examples.run_on([*rng.choices(asides, k=before), text, *rng.choices(asides, k=after)], rng)
+    draw = rng.random()
+    return re.sub(r"[,']" if draw < 0.04 else ",", "", text) if draw < 0.14 else text

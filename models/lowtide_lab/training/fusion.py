@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from lowtide.features.turn import Turn
-from lowtide.scoring.window import PRIOR_WEIGHT, WINDOW, weigh
+from lowtide.scoring.window import PRIOR_WEIGHT, RELEVANT_ABOVE, WINDOW, weigh
 from lowtide_lab.corpora.corpus import Scale
 from lowtide_lab.hearing import Heard
 from lowtide_lab.networks.fusion import FusionNetwork
@@ -83,41 +83,36 @@ def fit_fusion(
     seed: int,
     learning_rate: float = 1e-3,
     left_out: Sequence[Case] = (),
-    small_talk: Sequence[Turn] = (),
     also: Sequence[nn.Module] = (),
 ) -> Curves:
     """Train `network` and those in `also`. `left_out` is only watched, for the curves."""
 
     def prepare(chosen: list[Case], rng: np.random.Generator) -> Callable[[], Tensor]:
-        batch = [_window(case, small_talk, rng) for case in chosen]
+        batch = [_window(case, rng) for case in chosen]
         return lambda: _loss(network, batch, voices(batch, rng), rng)
 
     steps, trained = max(_FEWEST_STEPS, epochs * len(cases) // _BATCH), nn.ModuleList([network, *also])
     return descend(trained, cases, prepare, steps, _BATCH, learning_rate, seed, left_out=left_out)
 
 
-def _window(case: Case, small_talk: Sequence[Turn], rng: np.random.Generator) -> Case:
-    """A stretch of the case that holds something relevant. Half of the time, small talk is mixed in."""
+def _window(case: Case, rng: np.random.Generator) -> Case:
+    """A stretch of the case that holds something relevant."""
     turns = list(case.turns)
     relevant = [at for at, turn in enumerate(turns) if any(s.relevance > 0.5 for s in turn.sentences)]
     start = max(0, rng.choice(relevant or [0]) - rng.integers(WINDOW // 2)) if len(turns) > WINDOW else 0
-    turns = turns[start : start + WINDOW]
-    if small_talk and rng.random() < 0.5:
-        at = 0 if rng.random() < 0.5 else rng.integers(len(turns))
-        spare = max(0, WINDOW - sum(len(turn.sentences) for turn in turns))
-        turns[at:at] = [
-            small_talk[index] for index in rng.integers(len(small_talk), size=rng.integers(spare + 1))
-        ]
-    return Case(turns, case.target, case.weight)
+    return Case(turns[start : start + WINDOW], case.target, case.weight)
 
 
 def _loss(
     network: FusionNetwork, batch: list[Case], voices: list[Tensor], rng: np.random.Generator
 ) -> Tensor:
-    def padded(rows: list[Tensor]) -> Tensor:
-        return pad_sequence(rows, batch_first=True)
-
     sentences = [[sentence for turn in case.turns for sentence in turn.sentences] for case in batch]
+    # As on a device, only the relevant are read. A case with none weighs nothing, but must not be empty.
+    read = [[at for at, s in enumerate(said) if s.relevance > RELEVANT_ABOVE] or [0] for said in sentences]
+
+    def padded(rows: list[Tensor]) -> Tensor:
+        return pad_sequence([row[at] for row, at in zip(rows, read, strict=True)], batch_first=True)
+
     words = padded([torch.from_numpy(np.stack([s.embedding for s in said])) for said in sentences])
     weights = padded([torch.from_numpy(weigh(s.relevance for s in said)) for said in sentences])
     repeats = [torch.tensor([len(turn.sentences) for turn in case.turns]) for case in batch]

@@ -1,6 +1,5 @@
 """The default model: words from real people's answers, voice from acted sadness, paired at random."""
 
-import random
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,10 +60,6 @@ class OpenModel:
             for (passage, target), turns in zip(written, read, strict=True)
         ]
 
-        sides = list(open_data.callers(data, held_out=False).values())
-        chosen = [side[:20] for side in random.Random(recipe.seed).sample(sides, min(30, len(sides)))]
-        self._small_talk = [turn for turns in ears.read(chosen, "Reading small talk") for turn in turns]
-
     def fit(self, people: Sequence[Heard], left_out: Sequence[Heard] = ()) -> Fitted:
         torch.manual_seed(self._recipe.seed)
         real = cases_of(people, PHQ)
@@ -76,7 +71,6 @@ class OpenModel:
             epochs=self._recipe.fusion_epochs,
             seed=self._recipe.seed,
             left_out=cases_of(left_out, PHQ),
-            small_talk=self._small_talk,
         )
         return Fitted(self._voice, fusion, curves)
 
