@@ -9,6 +9,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from lowtide.delivery.courier import Courier
+from lowtide.delivery.link import Dropped
 from lowtide.delivery.outbox import Outbox
 from lowtide.errors import LowtideError
 from lowtide.messages import Alert, Consent, ModelInfo, Reply
@@ -103,3 +104,25 @@ def test_a_final_does_not_overtake_an_update_that_was_just_refused(tmp_path):
         courier._drain(link)
         courier._drain(link)
     assert accepted == [1, 2]
+
+
+def test_a_final_gets_past_an_update_on_which_the_broker_hangs_up(tmp_path, monkeypatch):
+    clock, accepted = SimpleNamespace(now=1000.0), []
+    monkeypatch.setattr("lowtide.delivery.courier.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def publish(_topic, body):
+        if (seq := json.loads(body)["seq"]) == 1:
+            raise Dropped("It hung up.")
+        accepted.append(seq)
+        return ReasonCode(PacketTypes.PUBACK, "Success")
+
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        courier = Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print)
+        converse(outbox, None, updates=1)
+        for _ in range(33):
+            clock.now += 1
+            try:
+                courier._drain(SimpleNamespace(publish=publish))
+            except Dropped:
+                courier._blame_a_letter()
+    assert accepted == [2]

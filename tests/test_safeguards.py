@@ -85,6 +85,7 @@ def test_zeros_mean_muted_only_on_a_microphone_that_otherwise_hisses(models, spe
     assert "poor_audio" not in session(models, zeros[:RATE], words, zeros).reasons
     hiss = np.random.default_rng(0).normal(0, 1e-3, 3 * RATE)
     assert "poor_audio" in session(models, zeros[:RATE], hiss, hissing, zeros).reasons
+    assert "poor_audio" not in session(models, *2 * (zeros[:RATE], words), hiss, zeros).reasons
 
 
 def test_no_score_is_made_of_two_people(models, low, clean):

@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,12 +25,14 @@ class Allowance:
     def __init__(self, per_s: float = COMMANDS_PER_S, at_once: int = COMMANDS_AT_ONCE) -> None:
         self._per_s, self._at_once = per_s, at_once
         self._tokens, self._at = float(at_once), time.monotonic()
+        self._lock = threading.Lock()
 
     def take(self) -> bool:
-        now = time.monotonic()
-        self._tokens, self._at = min(self._at_once, self._tokens + (now - self._at) * self._per_s), now
-        if allowed := self._tokens >= 1:
-            self._tokens -= 1
+        with self._lock:
+            now = time.monotonic()
+            self._tokens, self._at = min(self._at_once, self._tokens + (now - self._at) * self._per_s), now
+            if allowed := self._tokens >= 1:
+                self._tokens -= 1
         return allowed
 
 

@@ -113,8 +113,7 @@ class Courier:
         A new one gets its own try, unless it would overtake an earlier update of its session. Now and
         then all do, in case the broker objects to one letter and not to its topic.
         """
-        if retry_all := time.monotonic() >= self._retry_all_at:
-            self._retry_all_at = time.monotonic() + _RETRY_ALL_S
+        retry_all = time.monotonic() >= self._retry_all_at
         barred: set[str] = set()
         stalled: set[str | None] = set()
         waiting = set()
@@ -127,6 +126,8 @@ class Courier:
                 barred.add(letter.leaf)
                 if is_risk:
                     stalled.add(letter.session)
+        if retry_all:  # only now: a broker that hangs up cuts a round short
+            self._retry_all_at = time.monotonic() + _RETRY_ALL_S
         if self._refused and not barred:
             self.complaint = None
         self._refused = {id: due for id, due in self._refused.items() if barred and id in waiting}

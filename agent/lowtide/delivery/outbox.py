@@ -63,7 +63,8 @@ class Outbox:
         if other := min(authors - {device}, default=None):
             raise LowtideError(
                 f"The outbox in {self._folder} still holds messages of the device {other}. "
-                f"Run as {other} until its status shows an outbox_depth of 0, or use another --state-dir."
+                f"Run as {other} until its status shows an outbox_depth of 0, "
+                "or delete outbox.sqlite3 and lose them."
             )
 
     def refusal(self) -> str | None:

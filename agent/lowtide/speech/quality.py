@@ -52,7 +52,7 @@ class Line:
     def __init__(self) -> None:
         self._dead_s = self._hiss_s = self._din_s = 0.0
         self._speech_level: float | None = None  # of the last counted utterance
-        self._gated = False  # some microphones write zeros whenever nobody talks
+        self._gaps = 0  # runs of zeros: some microphones have a gate, which shuts whenever nobody talks
         self._was_muted = False
 
     @property
@@ -67,11 +67,12 @@ class Line:
         if level < _MUTED_BELOW:
             self._dead_s += FRAME / RATE
             self._was_muted |= (
-                self._dead_s >= _BAD_LINE_S and self._speech_level is not None and not self._gated
+                self._dead_s >= _BAD_LINE_S and self._speech_level is not None and not self._gaps
             )
             return
-        # Zeros also come as a microphone starts. A gate would have shut on this much hiss.
-        self._gated = (self._gated or self._dead_s >= _GATE_S) and self._hiss_s < _HISS_S
+        self._gaps += self._dead_s >= _GATE_S
+        if self._gaps == 1 and self._hiss_s >= _HISS_S:  # that one was only the microphone starting
+            self._gaps = 0
         self._dead_s = 0
         if level > max(_DIN_ABOVE, self._speech_level or 0) and frame.speech < 0.5:
             self._din_s += FRAME / RATE

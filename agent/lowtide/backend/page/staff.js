@@ -94,10 +94,12 @@ function sessionRow(risk) {
   return h("tr", { className: current ? "chosen" : "" }, ...cells.map((cell) => h("td", {}, ...cell)));
 }
 
-async function withdraw({ device, session }) {
-  if (!confirm("Erase this session's results for good, here and on the device? Do this when the person asks.")) return;
-  await post("api/withdraw", { device, session });
-  withdrawing.add(session);
+async function withdraw({ device, session, subject, time }) {
+  const whose = `${subject ?? `session ${session.slice(0, 8)}`} at ${device}, ${when(time)}`;
+  if (!confirm(`Erase the results of ${whose} for good, here and on the device? Do this when the person asks.`)) return;
+  const response = await post("api/withdraw", { device, session }).catch(() => null);
+  if (response?.ok) withdrawing.add(session);
+  else alert("The request did not get through, and nothing was erased. Try again.");
   refresh();
 }
 
@@ -150,6 +152,7 @@ async function refresh() {
     $("login").hidden = response.status !== 401;
     $("desk").hidden = response.status === 401;
     if (response.status === 401) return void (document.title = "Signed out: Lowtide");
+    if (!response.ok) throw new Error(response.statusText);
     const { now, connected, alerts, open_alerts, acknowledged, sessions, devices, set_aside } = await response.json();
     if (!chosen && sessions.length) chosen = { device: sessions[0].device, session: sessions[0].session };
     $("deaf").hidden = connected;
