@@ -256,7 +256,7 @@ def test_what_is_overruled_is_noted(study):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "has no header with these columns: person; audio or text; score or depressed"),
+        ("", "has no header with these columns: person or speaker; audio or text; score or depressed"),
         ("Title\nperson,text,bdi\na,Hi,3", "line 2: the header lacks these columns: score or depressed"),
         ("person,text,score\n", "no rows"),
         ("id,subject,text,score\n1,a,Hi,3", "line 1: 'id' and 'subject' could each be person"),
@@ -296,3 +296,23 @@ def test_other_encodings_and_huge_tables_are_refused(tmp_path, monkeypatch):
 def test_anything_else_is_told_what_is_expected(tmp_path):
     for path in (tmp_path, tmp_path / "absent.csv", write(tmp_path / "old.xls", "")):
         assert "Give a manifest" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("table_text", "phrase"),
+    [
+        ("person,text,PHQ1,PHQ8,Total\nana,Low.,3,2,23\n", "score or depressed"),
+        ("person,speaker,text,score\nana,Interviewer,Are you low?,14\nana,Patient,Yes.,14\n", "own speech"),
+        ("ID,Client,text,score\n1,ana,Low.,14\n", "could each be person"),
+        ("person,text,score\n2.02401E+11,Low.,14\n", "rounded the id"),
+        ("person,text,score\nana,#NAME?,14\n", "spreadsheet's error"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(table_text, phrase, tmp_path):
+    assert phrase in refusal(write(tmp_path / "site.csv", table_text))
+
+
+def test_items_are_not_totals_and_an_id_survives_a_spreadsheet(tmp_path):
+    rows = "speaker,text,PHQ1,PHQ8,PHQ total\n007,Low.,3,2,23\n7.0,Tired.,3,2,23\n"
+    (visit,) = read_corpus(write(tmp_path / "site.csv", rows)).visits
+    assert (visit.person, visit.severity) == ("7", 23)

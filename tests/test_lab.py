@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.features.kept import KeptFeatures
@@ -29,8 +31,9 @@ from lowtide_lab.hearing import Heard, lab_cache
 from lowtide_lab.inputs import Typed
 from lowtide_lab.judge import Judge
 from lowtide_lab.recipe import Recipe
+from lowtide_lab.train import _muted_if_not_alone
 from lowtide_lab.training.paired import PairedModel
-from rig import ROOT, lowtide
+from rig import DATA, ROOT, lowtide
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -79,6 +82,32 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     with manifest.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     assert "cross-validation" in run_evaluate(bundle, manifest, tmp_path / "again")["method"]
+    manifest.write_text(manifest.read_text().replace(",17,", ",18,"))  # another site, with the same ids
+    with pytest.raises(LowtideError, match="other labels"):
+        run_evaluate(bundle, manifest, tmp_path / "again")
+
+
+def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manifest, earlier = write_manifest(tmp_path / "site.csv", 28), tmp_path / "bundles" / "default-calibrated"
+    earlier.mkdir(parents=True)
+    (earlier / "manifest.json").write_text("mine")
+    for out, phrase in ((None, "earlier bundle"), (earlier, "other files")):
+        with pytest.raises(LowtideError, match=phrase):
+            calibrate(Settings(), manifest, out, None)
+    assert (earlier / "manifest.json").read_text() == "mine"
+
+
+def test_a_recording_of_two_people_teaches_nothing(models, speech):
+    def learned_from(*sounds):
+        pipeline = Pipeline(models)
+        turns = [event.turn for sound in sounds for event in pipeline.hear(sound) + pipeline.flush()]
+        heard = Heard(Visit("ana", Typed(()), True), turns)
+        return _muted_if_not_alone(Judge.of(Bundle.open(DEFAULT_BUNDLE)), heard).turns
+
+    alone = speech[int(9.5 * RATE) : int(29.5 * RATE)]
+    assert learned_from(alone)
+    assert not learned_from(load_audio(DATA / "clinician.opus"), alone)
 
 
 def test_calibration_names_its_population_and_changes_the_id(tmp_path):

@@ -11,9 +11,9 @@ from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.folds import calibrated_on, require_both_kinds
 from lowtide_lab.hearing import Ears
-from lowtide_lab.history import History, digest
+from lowtide_lab.history import History, digest, warn_of_known
 from lowtide_lab.judge import Judge
-from lowtide_lab.outputs import new_bundle
+from lowtide_lab.outputs import new_bundle, unused
 
 _FEWEST = 20
 _LONGEST_NAME = 100
@@ -24,9 +24,10 @@ def calibrate(settings: Settings, data: Path, out: Path | None, population: str 
     history, judge = History.read(bundle.folder), Judge.of(bundle)
     trained_on = set(history.trained_on)
     visits = [visit for visit in corpus.visits if digest(visit) not in trained_on]
+    warn_of_known(visit for visit in corpus.visits if digest(visit) in trained_on)
     require_both_kinds(visits, _FEWEST, "that the model was not trained on")
 
-    out = out or Path("bundles") / f"{bundle.manifest.name}-calibrated"
+    out = out or unused(Path("bundles") / f"{bundle.manifest.name}-calibrated")
     with new_bundle(out) as folder:
         people = Ears(settings, bundle).hear_visits(visits, "Hearing the sessions")
         judged = [(heard, verdict) for heard in people if (verdict := judge(heard.turns)).assessed]

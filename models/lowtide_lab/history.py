@@ -1,6 +1,8 @@
 """How a bundle was trained. The lab reads it, so as never to test a model on its own people."""
 
 import hashlib
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +13,23 @@ from lowtide.runtime.bundle import HISTORY
 from lowtide_lab.corpora.corpus import Scale, Visit
 from lowtide_lab.recipe import Recipe
 
+log = logging.getLogger(__name__)
+
 
 def digest(visit: Visit) -> str:
     return hashlib.sha256(visit.person.encode()).hexdigest()[:12]
+
+
+def digest_labels(visits: Iterable[Visit]) -> str:
+    labels = sorted(repr((visit.person, visit.depressed, visit.severity)) for visit in visits)
+    return hashlib.sha256(repr(labels).encode()).hexdigest()[:12]
+
+
+def warn_of_known(visits: Iterable[Visit]) -> None:
+    if people := len({visit.person for visit in visits}):
+        log.warning(
+            "Left out %d whose ids the model knows. If they are other people, give them new ids.", people
+        )
 
 
 class History(BaseModel):
@@ -24,6 +40,7 @@ class History(BaseModel):
     curves: dict[str, list[float]]
     left_out_auc: float
     trained_on: list[str]  # digests of people's ids
+    labels: str  # tells these people from another site's with the same ids
     calibrated_on: list[str] = []
 
     @classmethod

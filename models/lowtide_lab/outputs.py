@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import MANIFEST
+from lowtide.runtime.bundle import FUSION, MANIFEST
 
 
 def writable(folder: Path) -> Path:
@@ -18,13 +18,20 @@ def writable(folder: Path) -> Path:
     return folder
 
 
+def unused(default: Path) -> Path:
+    """A device may be running the bundle in it, so only --out replaces one."""
+    if (default / MANIFEST).exists():
+        raise LowtideError(
+            f"{default} holds an earlier bundle. Give --out a new folder, or this one to replace it."
+        )
+    return default
+
+
 @contextmanager
 def new_bundle(out: Path) -> Iterator[Path]:
     """Yield an empty folder. Its files reach `out` only once they are all there, the manifest last."""
-    if (
-        any(not path.name.startswith(".") for path in writable(out).iterdir())
-        and not (out / MANIFEST).exists()
-    ):
+    names = {path.name for path in writable(out).iterdir() if not path.name.startswith(".")}
+    if names and not names >= {MANIFEST, FUSION}:
         raise LowtideError(f"{out} holds other files. Give --out a new folder, or a bundle to replace.")
     with tempfile.TemporaryDirectory(dir=out, prefix=".unfinished-") as scratch:
         yield Path(scratch)

@@ -18,13 +18,13 @@ from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.corpora.posts import require_two_classes
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.folds import calibrated_on, cross_validate
-from lowtide_lab.hearing import Ears, lab_cache, memory
-from lowtide_lab.history import History, digest
+from lowtide_lab.hearing import Ears, Heard, lab_cache, memory
+from lowtide_lab.history import History, digest, digest_labels
 from lowtide_lab.judge import Judge
 from lowtide_lab.mfcc import HOP
 from lowtide_lab.networks.fusion import FusionNetwork
 from lowtide_lab.networks.voice import VoiceNetwork
-from lowtide_lab.outputs import new_bundle
+from lowtide_lab.outputs import new_bundle, unused
 from lowtide_lab.papers.model import PaperModel
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.alert import fit_alert
@@ -44,15 +44,17 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
             f"A {recipe.network.head} head cannot go into a bundle. `lowtide compare` measures it."
         )
     corpus = require_two_classes(read_corpus(data, or_posts=recipe.network is not None))
-    out = out or Path("bundles") / recipe.name
+    out = out or unused(Path("bundles") / recipe.name)
     with new_bundle(out) as folder:
         draft = draft_bundle(settings, recipe, data, folder)
         ears = Ears(settings, draft)
         people = ears.hear_visits(
             [visit for visit in corpus.visits if not visit.held_out], "Hearing the corpus"
         )
+        judge = Judge.of(draft)
+        people = [_muted_if_not_alone(judge, heard) for heard in people]
         learner = learner_for(settings, recipe, data, corpus, ears)
-        validation = cross_validate(learner, Judge.of(draft), people, recipe.folds, recipe.seed)
+        validation = cross_validate(learner, judge, people, recipe.folds, recipe.seed)
         fitted = learner.fit(people)
         manifest = calibrated_on(draft.manifest, validation.verdicts)
         if _is_open_model(recipe, data):
@@ -67,6 +69,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
             open_data=_is_open_model(recipe, data),
             curves=validation.curves,
             left_out_auc=round(roc_auc_score(labels, logits), 3),
+            labels=digest_labels(heard.visit for heard in people),
             trained_on=sorted({digest(heard.visit) for heard in people}),
         )
         history.write(folder)
@@ -123,6 +126,15 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         thresholds=(0.5, 0.5),
     )
     return Bundle.seal(folder, manifest)
+
+
+def _muted_if_not_alone(judge: Judge, heard: Heard) -> Heard:
+    """An interviewer's questions give the label away, so such a recording must teach nothing."""
+    spoken = any(turn.voice for turn in heard.turns)
+    if spoken and "several_speakers" in judge(heard.turns).assessment.reasons:
+        log.warning("A recording of %r holds a second speaker. It is not learned from.", heard.visit.person)
+        return Heard(heard.visit, [])
+    return heard
 
 
 def _export(fitted: Fitted, recipe: Recipe, manifest: Manifest, folder: Path) -> Manifest:

@@ -16,8 +16,9 @@ from lowtide_lab.inputs import Clip, Recorded, Typed
 T = TypeVar("T")
 
 _COLUMNS = {
-    "person": ("id", "person id", "participant", "participant id", "subject", "subject id", "speaker",
-               "speaker id", "patient", "patient id"),
+    "person": ("id", "person id", "participant", "participant id", "subject", "subject id", "patient",
+               "patient id", "client", "client id", "mrn"),
+    "speaker": ("speaker id",),
     "audio": ("file", "file name", "file path", "path", "recording", "wav", "audio file", "audio path"),
     "text": ("transcript", "transcription", "text file"),
     "score": ("phq", "phq score", "phq total", "phq8", "phq8 score", "phq8 total", "phq9", "phq9 score",
@@ -28,7 +29,7 @@ _COLUMNS = {
     "split": ("set", "subset", "partition"),
     "session": ("session id", "visit", "visit id"),
 }  # fmt: skip
-_REQUIRED = ("person", ("audio", "text"), ("score", "depressed"))
+_REQUIRED = (("person", "speaker"), ("audio", "text"), ("score", "depressed"))
 _DEPRESSED = {
     **dict.fromkeys(("yes", "y", "true", "1", "depressed"), True),
     **dict.fromkeys(("no", "n", "false", "0", "not depressed", "control"), False),
@@ -38,6 +39,7 @@ _HELD_OUT = {
     **dict.fromkeys(("test", "testing", "dev", "val", "valid", "validation"), True),
 }
 _SEXES = {"f": "female", "w": "female", "woman": "female", "m": "male", "man": "male"}
+_FORMULA_ERROR = re.compile(r"#(ref!|name\?|value!|div/0!|num!|null!|spill!)")
 _NOT_TEXT = re.compile(r".*\.(csv|tsv|docx?|pdf|rtf|json|srt|vtt|wav|flac|ogg|mp3|m4a|webm)", re.IGNORECASE)
 
 
@@ -60,6 +62,7 @@ def read_manifest(path: Path) -> Corpus:
     people: dict[str, list[_Entry]] = defaultdict(list)
     listed: dict[Path, Row] = {}
     for row in rows:
+        _require_values(row)
         person, entry = _person(row), _entry(row)
         if entry.file and (first := listed.setdefault(entry.file, row)) is not row:
             raise row.error(f"{entry.file.name!r} is also on line {first.line}. List each file once.")
@@ -71,10 +74,20 @@ def read_manifest(path: Path) -> Corpus:
     return Corpus(name, tuple(visits), notes=_notes([entry for group in people.values() for entry in group]))
 
 
+def _require_values(row: Row) -> None:
+    for column in row.cells:
+        if _FORMULA_ERROR.fullmatch(row.word(column)):
+            raise row.error(f"{column} is {row[column]}, a spreadsheet's error. Put the value back.")
+
+
 def _person(row: Row) -> str:
-    if not (person := row.word("person")):
+    if not (person := row.word("person" if "person" in row.cells else "speaker")):
         raise row.error("person is empty. Give every row the id of its speaker.")
-    return re.sub(r"^0+(?=\d+$)", "", person)  # a spreadsheet turns 007 into 7
+    if re.fullmatch(r"\d([.,]\d+)?e\+\d+", person):
+        raise row.error(
+            f"a spreadsheet has rounded the id to {person}. Format that column as text, and fill it in again."
+        )
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", person)  # a spreadsheet turns 007 into 7, and pandas into 7.0
 
 
 def _sex(row: Row) -> str | None:
@@ -119,6 +132,10 @@ def _find(row: Row, name: str) -> Path:
 
 def _visits(person: str, entries: list[_Entry], is_split: bool) -> list[Visit]:
     rows = [entry.row for entry in entries]
+    if "person" in rows[0].cells:
+        _agreed(
+            rows, "speaker", lambda row: row.word("speaker") or None, "Keep only the person's own speech."
+        )
     sex = _agreed(rows, "sex", _sex)
     held_out = _agreed(rows, "split", lambda row: row.choice("split", _HELD_OUT))
     if is_split and held_out is None:
@@ -142,15 +159,16 @@ def _visits(person: str, entries: list[_Entry], is_split: bool) -> list[Visit]:
     return visits
 
 
-def _agreed(rows: list[Row], column: str, read: Callable[[Row], T | None]) -> T | None:
+def _agreed(rows: list[Row], column: str, read: Callable[[Row], T | None], cure: str = "") -> T | None:
     """What one person's rows say in a column that may be filled in only once."""
     stated = [(row, value) for row in rows if (value := read(row)) is not None]
     for row, value in stated[1:]:
         if value != stated[0][1]:
             first = stated[0][0]
+            who = (row["person"] or row["speaker"])[:40]
             raise row.error(
-                f"{row['person'][:40]!r} has {column} {row[column][:40]!r} here and {first[column][:40]!r} "
-                f"on line {first.line}. Give each person one {column}."
+                f"{who!r} has {column} {row[column][:40]!r} here and {first[column][:40]!r} "
+                f"on line {first.line}. {cure or f'Give each person one {column}.'}"
             )
     return stated[0][1] if stated else None
 

@@ -28,6 +28,7 @@ def read_corpus(path: Path, *, or_posts: bool = False) -> Corpus:
         if not or_posts or path.is_dir():
             raise
         corpus = read_posts(path)
+        log.warning("%s has no person column, so each row counts as another person.", path.name)
     for note in corpus.notes:
         log.warning("%s", note)
     return corpus

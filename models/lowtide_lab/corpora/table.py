@@ -76,7 +76,7 @@ def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
     names = {_key(alias): column for column, aliases in columns.items() for alias in (column, *aliases)}
 
     def lacks(cells: list[str]) -> list[tuple[str, ...]]:
-        named = {names.get(_key(cell)) for cell in cells}
+        named = set(map(names.get, _keys(cells)))
         return [need for need in needs if named.isdisjoint(need)]
 
     is_workbook = path.suffix.lower() == ".xlsx"
@@ -109,8 +109,15 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def _keys(titles: list[str]) -> list[str]:
+    """PHQ8 beside PHQ1 is one item of a questionnaire and not its total, so it matches no column."""
+    keys = list(map(_key, titles))
+    series = {key[:-1] for key in keys if key.endswith("1")}
+    return [f"item {key}" if key[-1:].isdigit() and key[:-1] in series else key for key in keys]
+
+
 def _rows(header: Row, titles: list[str], records: Iterable[_Record], names: dict[str, str]) -> Iterator[Row]:
-    keys = [_key(title) for title in titles]
+    keys = _keys(titles)
     places = {}
     for column in dict.fromkeys(names[key] for key in keys if key in names):
         # A column's own name outranks its aliases, so that `id` may stand beside `person`.

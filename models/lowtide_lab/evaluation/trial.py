@@ -12,7 +12,7 @@ from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.folds import Split, calibrated_on, cross_validate, require_both_kinds, split_by_person
 from lowtide_lab.hearing import Ears, Heard
-from lowtide_lab.history import History, digest
+from lowtide_lab.history import History, digest, digest_labels, warn_of_known
 from lowtide_lab.judge import Judge, Verdict
 from lowtide_lab.train import learner_for
 
@@ -36,6 +36,7 @@ class Trial:
         everyone = {digest(heard.visit) for heard in people}
 
         if new:
+            warn_of_known(heard.visit for heard in known if corpus.name != history.corpus)
             require_both_kinds([heard.visit for heard in new], _FEWEST, "that the model has not seen")
             whole = len({heard.visit.depressed for heard in known}) == 2
             splits = [(known, new)] if whole else split_by_person(new, recipe.folds, recipe.seed)
@@ -54,6 +55,11 @@ class Trial:
             raise LowtideError(
                 "By their ids, these are some of the people that the model was trained on. "
                 "Give all of those, or new people under new ids."
+            )
+        if digest_labels(corpus.visits) != history.labels:
+            raise LowtideError(
+                "These ids are those that the model was trained on, but with other labels. "
+                "If they are other people, give them new ids; if not, train again."
             )
         learner = learner_for(settings, recipe, data, corpus, ears)
         validation = cross_validate(learner, judge, people, recipe.folds, recipe.seed)

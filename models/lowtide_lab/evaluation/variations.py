@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from lowtide.features.words import Sentence
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.evaluation.trial import Trial
 from lowtide_lab.hearing import Ears, Heard
 from lowtide_lab.inputs import Recorded
+from lowtide_lab.judge import Judge
 
 _MOST_SESSIONS = 100  # hearing them again takes as long as hearing them did
 
@@ -17,23 +19,23 @@ def modalities(trial: Trial) -> dict[str, Outcomes]:
     people = trial.people
     if not any(turn.voice for heard in people for turn in heard.turns):
         return {}
-    neutral = np.mean(
-        [s.embedding for heard in people for turn in heard.turns for s in turn.sentences], axis=0
-    )
 
-    def wordless(heard: Heard) -> Heard:
-        turns = [
-            replace(turn, sentences=tuple(replace(s, embedding=neutral, relevance=1) for s in turn.sentences))
-            for turn in heard.turns
-        ]
-        return replace(heard, turns=turns)
+    def wordless(judge: Judge) -> Judge:
+        read = [turn for heard in people for turn in judge.reread(heard.turns)]
+        neutral = Sentence(np.mean([s.embedding for turn in read for s in turn.sentences], axis=0), 1.0)
+        return replace(
+            judge,
+            reread=lambda turns: [
+                replace(turn, sentences=(neutral,) * len(turn.sentences)) for turn in turns
+            ],
+        )
 
     voiceless = [
         replace(heard, turns=[replace(turn, voice=None) for turn in heard.turns]) for heard in people
     ]
     return {
         "words alone": trial.outcomes(voiceless),
-        "voice alone": trial.outcomes(list(map(wordless, people))),
+        "voice alone": replace(trial, judges=list(map(wordless, trial.judges))).outcomes(people),
     }
 
 
@@ -63,7 +65,8 @@ def _words_dropped(people: list[Heard], share: float, ears: Ears, rng: random.Ra
         replace(
             heard,
             turns=[
-                replace(turn, sentences=new.sentences) for turn, new in zip(heard.turns, read, strict=True)
+                replace(turn, text=new.text, sentences=new.sentences)
+                for turn, new in zip(heard.turns, read, strict=True)
             ],
         )
         for heard, read in zip(
