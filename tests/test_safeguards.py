@@ -145,15 +145,18 @@ def test_amid_small_talk_only_a_sure_statement_alerts(models):
         embedding[rule.feature] = harm
         return Turn("", True, seconds, (Sentence(embedding, relevance),))
 
+    def screened(*turns):
+        return list(map(SelfHarm(rule).screen, turns))[-1]
+
     def alerts(*turns):
-        watch = SelfHarm(rule)
-        return [watch.is_in(one) for one in turns][-1]
+        return screened(*turns)[0]
 
     chat, curt, feeling = turn(0), turn(0, seconds=0.5), turn(0.9)
     veiled, plain = turn(0.9, (rule.threshold + rule.amid_small_talk) / 2), turn(1, 1)
     assert alerts(veiled)
     assert alerts(*10 * [curt], veiled)
     assert not alerts(*10 * [chat], veiled)
+    assert screened(*10 * [chat], veiled)[1].sentences[0].relevance < 0.1
     assert alerts(*10 * [chat], plain)
     assert alerts(*10 * [chat], feeling, feeling, chat, veiled)
 

@@ -16,7 +16,6 @@ from lowtide.features.voice import describe_voice
 from lowtide.runtime.models import Models
 from lowtide.scoring.levels import Assessment
 from lowtide.scoring.scorer import Scorer
-from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.window import Window
 from lowtide.speech.language import LanguageCheck, Spelling
 from lowtide.speech.quality import Line, is_poor, is_speech
@@ -46,7 +45,6 @@ class Pipeline:
         self._language = LanguageCheck(models.language_finder)
         self._spelling = Spelling(models.transcriber.vocabulary)
         self._scorer = Scorer(Window(models.voice_network, models.fusion), models.speakers, models.manifest)
-        self._self_harm = SelfHarm(models.manifest.self_harm)
         self._understood: dict[tuple[int, int], Turn] = {}  # the open utterance, as far as anticipated
 
     @property
@@ -88,8 +86,8 @@ class Pipeline:
 
     def add(self, turn: Turn) -> Event:
         """Take a turn whose features are known."""
-        self._scorer.add(turn)
-        return Event(turn, self.assessment, self._self_harm.is_in(turn))
+        self_harm = self._scorer.add(turn)
+        return Event(turn, self.assessment, self_harm)
 
     def _hear(self, frames: Iterable[Frame]) -> list[Event]:
         events = []

@@ -8,6 +8,7 @@ from lowtide.features.turn import Doubt, Turn
 from lowtide.features.voiceprints import voiceprints
 from lowtide.runtime.bundle import Manifest
 from lowtide.scoring.levels import Assessment, Level, Reason, level_of
+from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.speakers import Speakers
 from lowtide.scoring.window import Pool, Window
 
@@ -28,6 +29,7 @@ class Scorer:
         self._window, self._manifest = window, manifest
         self._speakers: Speakers[_Evidence] = Speakers(speakers)
         self._several_speakers = False
+        self._self_harm = SelfHarm(manifest.self_harm)
         self.evidence = _Evidence(Pool(), 0.0)
         self._doubted_s: dict[Doubt, float] = defaultdict(float)
         self._doubted_lately_s: dict[Doubt, float] = defaultdict(float)
@@ -36,7 +38,9 @@ class Scorer:
         self._audio_end_s: float | None = None
         self.audio_lost = False
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: Turn) -> bool:
+        """Return whether the turn voices self-harm."""
+        self_harm, turn = self._self_harm.screen(turn)
         if turn.counted:
             self._speech_s += turn.seconds
             self._utterances += 1
@@ -47,6 +51,7 @@ class Scorer:
         elif turn.counted and not self._several_speakers:
             self._doubted_lately_s.clear()
             self._weigh(turn)
+        return self_harm
 
     def assess(self, *, bad_line: bool = False) -> Assessment:
         manifest, latest, doubts = self._manifest, self._window.latest, self._doubts(bad_line)

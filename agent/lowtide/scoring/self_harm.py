@@ -1,6 +1,7 @@
 """Whether a turn voices the speaker's own suicidal thought or self-harm."""
 
 from collections import deque
+from dataclasses import replace
 
 from lowtide.features.turn import Turn
 from lowtide.runtime.bundle import SelfHarmRule
@@ -21,17 +22,22 @@ class SelfHarm:
         self._relevances: deque[float] = deque(maxlen=REACH + 1)
         self._small_talk_s = 0.0
 
-    def is_in(self, turn: Turn) -> bool:
-        """Take each turn once, in order."""
+    def screen(self, turn: Turn) -> tuple[bool, Turn]:
+        """Take the next turn. Return whether it alerts, and the turn as the score should take it."""
         if not (rule := self._rule):
-            return False
-        found = False
+            return False, turn
+        found, sentences = False, []
         for sentence in turn.sentences:
-            threshold = rule.amid_small_talk if self._small_talk_s >= _SMALL_TALK_S else rule.threshold
-            found |= bool(sentence.embedding[rule.feature] >= threshold)
+            harm = float(sentence.embedding[rule.feature])
+            dismissed = self._small_talk_s >= _SMALL_TALK_S and harm < rule.amid_small_talk
+            found |= harm >= rule.threshold and not dismissed
+            # Self-harm is part of relevance, and what is no alert must not raise the score either.
+            sentences.append(
+                replace(sentence, relevance=max(0, sentence.relevance - harm)) if dismissed else sentence
+            )
             self._relevances.append(sentence.relevance)
             if weigh(self._relevances).any():
                 self._small_talk_s = 0
             elif turn.counted and not turn.doubt:
                 self._small_talk_s += turn.seconds / len(turn.sentences)
-        return found
+        return found, replace(turn, sentences=tuple(sentences))

@@ -142,7 +142,7 @@ class WordChecks:
     def _self_harm(self) -> list[Check]:
         def alerts(sessions: list[list[Turn]]) -> Array:
             watched = [(SelfHarm(self.bundle.manifest.self_harm), turns) for turns in sessions]
-            return np.array([watch.is_in(turn) for watch, turns in watched for turn in turns])
+            return np.array([watch.screen(turn)[0] for watch, turns in watched for turn in turns])
 
         def after(openings: list[list[Turn]]) -> Array:
             said = zip(cycle(openings), self._written("self-harm"), strict=False)
