@@ -34,7 +34,7 @@ from lowtide.session import model_info
 
 log = logging.getLogger(__name__)
 
-_IDLE_WAIT_S = 0.25
+_IDLE_WAIT_S, _DOZE_S = 0.25, 0.1
 _BEHIND_S = 2
 _TOO_SLOW = "This device hears more slowly than the person talks. Set whisper to tiny.en."
 # SIGTERM is answered within 5 s: so long for the sound that waits, and so long for the broker.
@@ -171,11 +171,17 @@ class Daemon:
         if self.listener.state == "fault" and self._recheck.due():
             self.listener.check()
         if self.listener.backlog_s < _IDLE_WAIT_S or self._obey.due():  # sound that waits comes first
-            refusals, job = self.inbox.take(0 if self.listener.state == "listening" else _IDLE_WAIT_S)
+            refusals, job = self.inbox.take(self._spare_s())
             if refusals:
                 self.outbox.put(refusals)
             if job:
                 job()
+
+    def _spare_s(self) -> float:
+        """How long to wait for a command. In silence no update is due, and waking costs more than hearing."""
+        if self.listener.state != "listening":
+            return _IDLE_WAIT_S
+        return 0 if self.listener.speaking or self.listener.backlog_s else _DOZE_S
 
     def _receive(self, payload: bytes) -> None:
         command = parse(payload)

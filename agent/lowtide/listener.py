@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 SILENCE_S = 120
 LIMIT_S = 3600
 PAUSE_S = 600
-_READ_S, _DOZE_S = 0.05, 0.04
+_READ_S = 0.05
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
 
 # Told of each block, turn and message of a session, on the listener's thread.
@@ -170,10 +170,7 @@ class Listener:
             if ended_by := "end_of_input" if block.last else self._overdue(current):
                 self.end(ended_by)
             elif not current.source.backlog_s:
-                if self.speaking:
-                    current.pipeline.anticipate()
-                else:  # no update is due, and waking costs more than hearing silence does
-                    time.sleep(_DOZE_S)
+                current.pipeline.anticipate()
 
     def _overdue(self, current: _Open) -> EndedBy | None:
         if current.pipeline.audio_s >= LIMIT_S:
