@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -17,6 +17,8 @@ from lowtide.errors import LowtideError
 # Named, because FFmpeg would also follow a playlist to other files and hosts.
 _CONTAINERS = "wav,w64,aiff,flac,ogg,mp3,aac,mov,matroska"
 _BLOCK = 16_384
+# A tag need not be UTF-8. PyAV 19 knows that, and has dropped the argument that older ones need.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def read_audio(path: Path) -> Generator[Floats]:
@@ -53,7 +55,7 @@ def load_audio(path: Path) -> Floats:
 
 
 def _decode(file: BinaryIO) -> Iterator[tuple[int, Floats]]:
-    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as media:
+    with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, **_ANY_TAGS) as media:
         if not media.streams.audio:
             return
         to_float = av.AudioResampler("flt", frame_size=_BLOCK)

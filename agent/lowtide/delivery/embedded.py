@@ -22,9 +22,14 @@ def embedded_broker() -> Iterator[Broker]:
         "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
+
+    async def start() -> Server:
+        server = Server(config)  # its plugins look for the running loop
+        await server.start()
+        return server
+
     loop = asyncio.new_event_loop()
-    server = Server(config, loop)
-    loop.run_until_complete(server.start())
+    _server = loop.run_until_complete(start())
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     try:
         yield Broker("127.0.0.1", port, mqtt5=False)
