@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from lowtide.config import Settings
 from lowtide.messages import json_schemas
 from lowtide.runtime.bundle import DEFAULT_BUNDLE
 from lowtide.sample import SAMPLE, SCRIPT
-from rig import ROOT, assert_one_line, free_port, lowtide, validate
+from rig import DATA, LOWTIDE, ROOT, assert_one_line, free_port, lowtide, validate
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -54,6 +55,12 @@ def test_bad_files_are_named_and_the_others_scored(tmp_path):
 )
 def test_a_mistake_gets_one_line(arguments, phrase, tmp_path):
     assert_one_line(lowtide(*arguments, env={"LOWTIDE_STATE_DIR": str(tmp_path)}), phrase)
+
+
+def test_a_full_disk_gets_one_line():
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([LOWTIDE, "score", DATA / "alert.txt"], stdout=full, stderr=-1, text=True)
+    assert_one_line(result, "No space left")
 
 
 def test_no_portaudio(tmp_path):

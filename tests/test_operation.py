@@ -6,6 +6,7 @@ import socket
 import time
 import urllib.request
 
+import onnxruntime
 import pytest
 
 from lowtide.audio import RATE, microphone, playback
@@ -119,6 +120,24 @@ def test_cuda_fails_rather_than_fall_back():
 def test_onnx_runtime_cannot_take_the_cpu_silently():
     with pytest.raises(RuntimeError, match="CUDA"):
         Graph(DEFAULT_BUNDLE / FUSION, device="cuda")
+
+
+def test_a_cuda_fault_keeps_its_cause_and_prints_nothing(monkeypatch, capsys):
+    create = onnxruntime.InferenceSession._create_inference_session
+
+    def without_a_driver(session, providers, *rest):
+        if "CUDAExecutionProvider" in providers:
+            raise RuntimeError("CUDA driver version is insufficient")
+        create(session, providers, *rest)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "_create_inference_session", without_a_driver)
+    placement = Placement(Settings(device="auto"))
+    graph = placement.load("fusion", lambda device: Graph(DEFAULT_BUNDLE / FUSION, 1, device), lambda: None)
+    assert (graph.device, placement.why_not_cuda) == (
+        "cpu",
+        {"fusion": "CUDA driver version is insufficient"},
+    )
+    assert not capsys.readouterr().out
 
 
 def test_bench_compares_both_assemblies(mosquitto):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lowtide.audio import RATE
 from lowtide.audio.convert import Converter
-from lowtide.config import Settings
+from lowtide.config import MODEL, Settings
 from lowtide.errors import LowtideError
 from lowtide.pipeline import Event, Pipeline
 from lowtide.runtime.models import Models
@@ -17,9 +17,14 @@ __all__ = ["Assessment", "Conversation", "Event", "Lowtide", "LowtideError"]
 
 
 class Lowtide:
-    """The models. Load them once; keywords are settings, such as `bundle` or `threads`."""
+    """The models. Load them once; keywords are their settings, such as `bundle` or `threads`."""
 
     def __init__(self, **settings: Any) -> None:
+        if unused := sorted(settings.keys() - {*MODEL, "config"}):
+            raise LowtideError(
+                f"Lowtide() does not use {', '.join(unused)}: it takes {', '.join(MODEL)} and config. "
+                "To publish, use `lowtide run`."
+            )
         self._models = Models.load(Settings.load(**settings))
 
     def conversation(self, rate: int = RATE, channels: int = 1) -> "Conversation":
@@ -51,8 +56,14 @@ class Conversation:
 
     def read(self, text: str) -> Event:
         """Take one typed turn."""
-        return self._pipeline.read(text)
+        return self._pipeline.read(_text(text))
 
     def flush(self) -> list[Event]:
         """End the open utterance now: when the sound ends, or before your device speaks."""
         return self._pipeline.hear(self._converter.drain()) + self._pipeline.flush()
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str):
+        raise LowtideError(f"Give the text as a str, not as {type(text).__name__}.")
+    return text.encode(errors="replace").decode()  # half an emoji is no reason to lose the words beside it

@@ -15,6 +15,7 @@ from lowtide.messages import DEVICE_ID
 from lowtide.textfiles import read_toml
 
 PREFIX = "LOWTIDE_"
+MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")  # the settings that load the models
 
 
 def _cores() -> int:

@@ -39,6 +39,10 @@ class Converter:
 
     def take(self, samples: bytes | NDArray[Any]) -> Floats:
         """Convert what another program recorded: 16-bit little-endian PCM, or floats between -1 and 1."""
+        if not isinstance(samples, bytes | bytearray | memoryview | np.ndarray):
+            raise LowtideError(
+                f"Give the samples as bytes or a numpy array, not as {type(samples).__name__}."
+            )
         if not isinstance(samples, np.ndarray):
             pcm = self._odd_bytes + samples
             whole = len(pcm) - len(pcm) % (2 * self._channels)

@@ -15,7 +15,13 @@ def main() -> None:
     from lowtide.errors import LowtideError
 
     try:
-        sys.exit(app(standalone_mode=False))
+        status = app(standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
+    except OSError as error:
+        complain(f"Cannot use {error.filename or 'the output'}: {error.strerror or error}. Check the disk.")
+        sys.stdout = None  # or Python would flush it again at exit, and print a traceback
+        sys.exit(1)
     except LowtideError as error:
         complain(str(error))
         sys.exit(1)

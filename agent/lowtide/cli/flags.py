@@ -9,11 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from lowtide.config import PREFIX, Settings
+from lowtide.config import MODEL, PREFIX, Settings
 
 Command = Callable[..., None]
 
-MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")
 BROKER = (
     *("broker", "mqtt_version", "allow_plaintext"),
     *("username", "password_file", "ca_file", "cert_file", "key_file"),

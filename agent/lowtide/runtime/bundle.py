@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from lowtide.errors import LowtideError, summarise
 
 FORMAT = 1
+# Raise this with any change of code that can change a score, a level or an alert. `model.id` covers it.
+SCORING_VERSION = 1
 DEFAULT_BUNDLE = Path(__file__).parent / "default"
 
 MANIFEST = "manifest.json"
@@ -73,7 +75,8 @@ class Manifest(_Strict):
     @property
     def id(self) -> str:
         """Changes with anything that can change a score."""
-        return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+        covered = f"{SCORING_VERSION} {self.model_dump_json()}"
+        return f"{self.name}-{hashlib.sha256(covered.encode()).hexdigest()[:8]}"
 
     @property
     def missing_safeguards(self) -> tuple[Literal["self_harm", "relevance"], ...]:
@@ -94,7 +97,10 @@ class Manifest(_Strict):
             raise LowtideError(
                 f"{name} hears only English, and this bundle does not. Remove the setting whisper."
             )
-        return self.model_copy(update={"whisper": _TINY_EN}) if name else self
+        if not name or self.whisper == _TINY_EN:
+            return self
+        # The calibration was fitted to another Whisper's transcripts.
+        return self.model_copy(update={"whisper": _TINY_EN, "validated_on": None})
 
     def score_of(self, logit: float) -> float:
         slope, intercept = self.calibration
@@ -111,7 +117,7 @@ class Bundle:
         """Read the manifest, and check every file against it."""
         try:
             manifest = _read_manifest(folder)
-            changed = [name for name in FILES if _sha256(folder / name) != manifest.sha256.get(name)]
+            changed = [name for name in FILES if sha256(folder / name) != manifest.sha256.get(name)]
         except OSError as error:
             raise LowtideError(
                 f"Cannot read the bundle's {error.filename}: {error.strerror}. "
@@ -124,7 +130,7 @@ class Bundle:
     @classmethod
     def seal(cls, folder: Path, manifest: Manifest) -> Self:
         """Make a bundle of the files in `folder`."""
-        manifest = manifest.model_copy(update={"sha256": {name: _sha256(folder / name) for name in FILES}})
+        manifest = manifest.model_copy(update={"sha256": {name: sha256(folder / name) for name in FILES}})
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
         return cls(folder, manifest)
 
@@ -148,6 +154,6 @@ def _damaged(folder: Path, cause: str) -> LowtideError:
     return LowtideError(f"The bundle in {folder} is damaged ({cause}). Copy or install it again.")
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

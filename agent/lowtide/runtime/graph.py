@@ -18,8 +18,8 @@ class Graph:
         options.log_severity_level = 3
         # Workers that went on spinning after a run would burn a core, or take it from Whisper.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(path, options, providers=[_PROVIDERS[device]])
-        self._session.disable_fallback()
+        # Its own fallback would print a banner on stdout, and hide the cause.
+        self._session = onnxruntime.InferenceSession(path, options, [_PROVIDERS[device]], enable_fallback=0)
         if self.device != device:  # it only logs that a provider failed to load, and takes the CPU
             raise RuntimeError("ONNX Runtime could not load the CUDA libraries that it was built for")
 

@@ -1,7 +1,9 @@
 """Where a model runs. CUDA's faults show only at the first inference, so each model is tried there."""
 
 import logging
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import TypeVar
 
 import ctranslate2
@@ -36,7 +38,8 @@ class Placement:
             if not (cause := lacks()):
                 try:
                     if not onnx_lacks():  # NVIDIA's wheels are on no library path; this serves Whisper too
-                        onnxruntime.preload_dlls()
+                        with redirect_stdout(sys.stderr):  # where it names those that are missing
+                            onnxruntime.preload_dlls()
                     return warm_up("cuda")
                 except Exception as error:  # CUDA's faults have no common type
                     cause = _first_line(error)
