@@ -22,12 +22,13 @@ from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from lowtide.sample import SCRIPT
 from lowtide.speech.segmenter import find_utterances
 from lowtide_lab import examples
+from lowtide_lab.cache import Cache
 from lowtide_lab.calibrate import calibrate
 from lowtide_lab.corpora.corpus import PHQ, Visit
 from lowtide_lab.evaluate import evaluate
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.folds import split_by_person
-from lowtide_lab.hearing import Heard, lab_cache
+from lowtide_lab.hearing import Heard
 from lowtide_lab.inputs import Typed
 from lowtide_lab.judge import Judge
 from lowtide_lab.recipe import Recipe
@@ -142,13 +143,13 @@ def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
             turns = [replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage]
             kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
     kept.erase("well-0")
-    cached = set(lab_cache(Settings()).rglob("*.pkl"))
+    cached = set(Cache(Settings().cache_dir).folder.rglob("*.pkl"))
     results = run_evaluate(None, tmp_path, tmp_path / "report")
     assert results["sessions"] == 9
     assert results["metrics"]["auc"]["value"] > 0.9
     assert not any(
         b"lowtide.features.voice" in path.read_bytes()
-        for path in set(lab_cache(Settings()).rglob("*.pkl")) - cached
+        for path in set(Cache(Settings().cache_dir).folder.rglob("*.pkl")) - cached
     )
 
 

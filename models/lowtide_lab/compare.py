@@ -20,13 +20,14 @@ from lowtide.features.turn import Turn
 from lowtide.features.words import Sentence
 from lowtide.pipeline import TYPED_WORDS_PER_S
 from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
+from lowtide_lab.cache import Cache, save
 from lowtide_lab.corpora.corpus import Corpus, Visit
 from lowtide_lab.corpora.posts import names_depression, read_posts
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.comparison import Entry, OnPosts, write_comparison
 from lowtide_lab.evaluation.metrics import Array, Outcomes
 from lowtide_lab.folds import Split, require_both_kinds, split_by_person
-from lowtide_lab.hearing import Ears, Heard, lab_cache
+from lowtide_lab.hearing import Ears, Heard
 from lowtide_lab.inputs import Recorded, Typed
 from lowtide_lab.outputs import writable
 from lowtide_lab.papers.contender import Contender, Cost
@@ -202,16 +203,9 @@ class _Contest:
     def _once(self, key: tuple[Recipe, object, object], work: Callable[[], Result]) -> Result:
         """Each fit's answers are kept, so an interrupted comparison goes on where it was."""
         recipe, *rest = key
-        name = joblib.hash(
-            [
-                recipe.model_dump_json(exclude={"paper"}),
-                Bundle.open(DEFAULT_BUNDLE).manifest.encoder_id,
-                *rest,
-            ]
-        )
-        if not (path := lab_cache(self._settings) / f"compared-{name}").exists():
-            joblib.dump(work(), path.with_suffix(".part"))
-            path.with_suffix(".part").replace(path)
+        inputs = [recipe.model_dump_json(exclude={"paper"}), Bundle.open(DEFAULT_BUNDLE).manifest.id, *rest]
+        if not (path := Cache(self._settings.cache_dir).path(Contender, inputs)).exists():
+            save(work(), path)
         result: Result = joblib.load(path)
         return result
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import joblib
 
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.features.kept import KeptSession
-from lowtide.features.turn import FEATURES, Turn
+from lowtide.features.turn import Turn
 from lowtide.pipeline import Pipeline
 from lowtide.runtime.bundle import ADAPTER, ENCODER, MATRICES, Bundle
 from lowtide.runtime.models import Models
+from lowtide_lab.cache import Cache, save
 from lowtide_lab.corpora.corpus import Visit
 from lowtide_lab.inputs import Input, Recorded, Typed
 from lowtide_lab.progress import track
@@ -31,23 +31,13 @@ class Heard:
         return " ".join(turn.text for turn in self.turns if turn.counted and turn.text)
 
 
-def lab_cache(settings: Settings) -> Path:
-    folder = settings.cache_dir / "lab"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
-    return folder
-
-
-def memory(settings: Settings) -> joblib.Memory:
-    return joblib.Memory(lab_cache(settings), verbose=0)
-
-
 class Ears:
     """What they hear does not depend on the bundle's voice network, fusion or thresholds."""
 
     def __init__(self, settings: Settings, bundle: Bundle) -> None:
         self._bundle, self._workers = bundle, settings.threads
         self._settings = settings.model_copy(update={"bundle": bundle.folder, "threads": 1})
-        self._remembered = memory(settings).cache(_hear, ignore=["settings"])
+        self._cache = Cache(settings.cache_dir)
 
     @property
     def models(self) -> Models:
@@ -55,14 +45,15 @@ class Ears:
 
     def hear(self, inputs: Sequence[Input], doing: str) -> list[list[Turn]]:
         """Return each input's turns."""
-        calls = [(self._settings, self._fingerprint(item), item) for item in inputs]
-        if missing := [call for call in calls if not self._remembered.check_call_in_cache(*call)]:
+        paths = [self._cache.path(_hear, (self._fingerprint(item), item)) for item in inputs]
+        if missing := {path: item for path, item in zip(paths, inputs, strict=True) if not path.exists()}:
             _ = self.models  # prepared once, before the workers would race to
-            worth_it = sum(5 if isinstance(item, Recorded) else 1 for _, _, item in missing) > 8
+            worth_it = sum(5 if isinstance(item, Recorded) else 1 for item in missing.values()) > 8
             parallel = joblib.Parallel(self._workers if worth_it else 1, return_as="generator")
-            done = parallel(joblib.delayed(self._remembered.call_and_shelve)(*call) for call in missing)
-            list(track(done, doing, len(missing)))
-        return [self._remembered(*call) for call in calls]
+            done = parallel(joblib.delayed(_hear)(self._settings, item) for item in missing.values())
+            for turns, path in zip(track(done, doing, len(missing)), missing, strict=True):
+                save(turns, path)
+        return list(map(joblib.load, paths))
 
     def hear_visits(self, visits: Sequence[Visit], doing: str) -> list[Heard]:
         heard = iter(self.hear([v.input for v in visits if not isinstance(v.input, KeptSession)], doing))
@@ -91,10 +82,10 @@ class Ears:
         manifest = self._bundle.manifest.with_whisper(self._settings.whisper)
         words = (manifest.encoder, manifest.hypothesis, manifest.sha256[ENCODER], manifest.sha256[ADAPTER])
         sound = (manifest.whisper, manifest.language_finder, manifest.sha256[MATRICES])
-        return repr((FEATURES, manifest.language, words, sound if isinstance(item, Recorded) else None))
+        return repr((manifest.language, words, sound if isinstance(item, Recorded) else None))
 
 
-def _hear(settings: Settings, _key: object, item: Input) -> list[Turn]:
+def _hear(settings: Settings, item: Input) -> list[Turn]:
     assert settings.bundle is not None
     pipeline = Pipeline(_models(settings, Bundle.open(settings.bundle).manifest.id))
     return [event.turn for event in item.play(pipeline)]

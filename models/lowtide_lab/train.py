@@ -12,13 +12,14 @@ from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab import export
+from lowtide_lab.cache import Cache
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora import open_data
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.corpora.posts import require_two_classes
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.folds import calibrated_on, cross_validate
-from lowtide_lab.hearing import Ears, Heard, lab_cache, memory
+from lowtide_lab.hearing import Ears, Heard
 from lowtide_lab.history import History, digest, digest_labels
 from lowtide_lab.judge import Judge
 from lowtide_lab.mfcc import HOP
@@ -83,7 +84,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
 
 def learner_for(settings: Settings, recipe: Recipe, data: Path, corpus: Corpus, ears: Ears) -> Learner:
     if recipe.network:
-        return PaperModel(recipe, recipe.network, corpus, memory(settings))
+        return PaperModel(recipe, recipe.network, corpus, Cache(settings.cache_dir))
     if _is_open_model(recipe, data):
         return OpenModel(recipe, data, ears, OpenVoices(settings, recipe, data))
     return PairedModel(recipe, corpus.scale, has_default_encoder(recipe))
@@ -96,7 +97,7 @@ def draft_bundle(settings: Settings, recipe: Recipe, data: Path, folder: Path) -
         projection, speaker_distance = OpenVoices(settings, recipe, data).speakers()
         save_file({"projection": projection}, folder / SPEAKERS)
         sentences = training_sentences(data, recipe.seed)
-        adapted = adapt_encoder(recipe.encoder, *sentences, recipe.seed, lab_cache(settings))
+        adapted = adapt_encoder(recipe.encoder, *sentences, recipe.seed, Cache(settings.cache_dir))
         log.info("Exporting the text encoder.")
         export.export_encoder(recipe.encoder.model, adapted, folder)
     else:

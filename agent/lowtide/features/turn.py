@@ -6,8 +6,6 @@ from typing import Literal
 from lowtide.features.voice import Voice
 from lowtide.features.words import Sentence
 
-FEATURES = 2  # raise it when the same input comes to give another Turn, so that cached ones go stale
-
 Doubt = Literal["poor_audio", "unsupported_language"]
 
 

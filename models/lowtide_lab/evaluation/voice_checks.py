@@ -14,12 +14,13 @@ from lowtide.features.voice import Voice, describe_voice
 from lowtide.runtime.bundle import Bundle
 from lowtide.speech.segmenter import find_utterances
 from lowtide.speech.vad import load_silero
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Visit
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.results import Check, counted
 from lowtide_lab.evaluation.trial import Trial
-from lowtide_lab.hearing import Heard, memory
+from lowtide_lab.hearing import Heard
 from lowtide_lab.inputs import Recorded
 from lowtide_lab.judge import Judge
 from lowtide_lab.mfcc import device_mfcc
@@ -75,9 +76,9 @@ def _alone(voices: OpenVoices, bundle: Bundle, trial: Trial) -> Check:
 def _real(settings: Settings, voices: OpenVoices, eatd: Path | None) -> Check:
     measured = "not measured: no --eatd"
     if eatd:
-        network, visits, hear = voices.network(), read_corpus(eatd).visits, memory(settings).cache(_voices_of)
+        network, visits, cache = voices.network(), read_corpus(eatd).visits, Cache(settings.cache_dir)
         sadness = [
-            np.mean([float(apply_voice(network, voice)[1]) for voice in hear(visit)] or [0.0])
+            np.mean([float(apply_voice(network, v)[1]) for v in cache.call(_voices_of, visit)] or [0.0])
             for visit in track(visits, "Hearing EATD-Corpus")
         ]
         outcomes = Outcomes.ranked([Heard(visit, []) for visit in visits], np.array(sadness))

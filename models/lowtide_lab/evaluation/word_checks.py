@@ -16,12 +16,13 @@ from lowtide.runtime.bundle import Bundle
 from lowtide.runtime.hub import download
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide_lab import examples
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora import open_data
 from lowtide_lab.evaluation.baselines import ridge
 from lowtide_lab.evaluation.metrics import Array, auc_gain, measure
 from lowtide_lab.evaluation.results import Check, counted
 from lowtide_lab.evaluation.trial import Trial
-from lowtide_lab.hearing import Ears, memory
+from lowtide_lab.hearing import Ears
 from lowtide_lab.judge import Judge
 from lowtide_lab.networks.encoder import SentenceEncoder
 from lowtide_lab.progress import track
@@ -67,7 +68,7 @@ class WordChecks:
     def _answers(self) -> list[Check]:
         people, ours = self.trial.people, self.trial.outcomes(self.trial.people)
         texts = sorted({heard.text for split in self.trial.splits for part in split for heard in part})
-        embedded = dict(zip(texts, memory(self.settings).cache(_plain_bert)(texts), strict=True))
+        embedded = dict(zip(texts, Cache(self.settings.cache_dir).call(_plain_bert, texts), strict=True))
         plain = ridge(self.trial.splits, self.trial.corpus.scale, lambda heard: embedded[heard.text])
         reserved = np.array([open_data.is_reserved(heard.visit) for heard in people])
         checks = []

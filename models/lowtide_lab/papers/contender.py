@@ -16,9 +16,10 @@ from lowtide.config import Settings
 from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from lowtide.runtime.hub import download
 from lowtide.sample import SCRIPT
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.evaluation.metrics import Array
-from lowtide_lab.hearing import Ears, Heard, memory
+from lowtide_lab.hearing import Ears, Heard
 from lowtide_lab.judge import Judge
 from lowtide_lab.networks.encoder import SentenceEncoder
 from lowtide_lab.networks.voice import VOICE_SIZE
@@ -55,7 +56,7 @@ class Contender:
         if recipe.network is None:
             self._learner = learner_for(settings, recipe, data, corpus, Ears(settings, default))
         elif recipe.network.words != "tfidf":
-            self._learner = paper = PaperModel(recipe, recipe.network, corpus, memory(settings))
+            self._learner = paper = PaperModel(recipe, recipe.network, corpus, Cache(settings.cache_dir))
             for people in met:
                 paper.meet(people)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import joblib
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from lowtide.features.sentences import split_sentences
 from lowtide.features.turn import Turn
 from lowtide.features.words import Sentence
 from lowtide.scoring.window import WINDOW
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.hearing import Heard
 from lowtide_lab.networks.voice import VOICE_SIZE
@@ -39,8 +39,8 @@ class _Labelled:
 
 
 class PaperModel:
-    def __init__(self, recipe: Recipe, network: NetworkRecipe, corpus: Corpus, memory: joblib.Memory) -> None:
-        self._recipe, self._network, self._corpus, self._memory = recipe, network, corpus, memory
+    def __init__(self, recipe: Recipe, network: NetworkRecipe, corpus: Corpus, cache: Cache) -> None:
+        self._recipe, self._network, self._corpus, self._cache = recipe, network, corpus, cache
         self._sources = recipe.encoder.sources
         self._states: dict[str, list[Tensor]] = {}
 
@@ -137,7 +137,7 @@ class PaperModel:
     def _learn_states(self, said: Iterable[str]) -> None:
         if texts := sorted({text for text in said if text not in self._states}):
             depth, reading = self._network.depth, self._recipe.reading
-            streams = [token_states(self._memory, source, depth, reading, texts) for source in self._sources]
+            streams = [token_states(self._cache, source, depth, reading, texts) for source in self._sources]
             if self._network.words in ONLY_THE_MEAN:
                 streams = [[states.float().mean(0, keepdim=True) for states in stream] for stream in streams]
             self._states.update(zip(texts, map(list, zip(*streams, strict=True)), strict=True))

@@ -1,10 +1,9 @@
 """The frozen part of a paper's text model. Its states are computed once, in batches, and cached."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache, partial
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from lowtide.features.tokens import Reading
 from lowtide.runtime.bundle import HubModel
 from lowtide.runtime.hub import download
+from lowtide_lab.cache import Cache
 from lowtide_lab.networks.encoder import pretrained
 from lowtide_lab.papers.readers import Tokens
 from lowtide_lab.progress import track
@@ -59,13 +59,13 @@ class Assembled(nn.Module):
         return self.reader(*read), torch.ones(1)
 
 
-@cache
+@lru_cache
 def frozen(source: HubModel, depth: Depth) -> Frozen:
     return Frozen(source, depth).eval()
 
 
 def token_states(
-    memory: joblib.Memory, source: HubModel, depth: Depth, reading: Reading, texts: Sequence[str]
+    cache: Cache, source: HubModel, depth: Depth, reading: Reading, texts: Sequence[str]
 ) -> list[Tensor]:
     """For each text, (tokens, features) in half precision."""
     tokenize = reading.tokenizer(download(source, "tokenizer.json"))
@@ -73,7 +73,7 @@ def token_states(
     unique = sorted(
         set(ids), key=lambda tokens: (len(tokens), tokens)
     )  # so that a batch needs little padding
-    compute = _states if depth == "word vectors" else memory.cache(_states)
+    compute: Any = _states if depth == "word vectors" else partial(cache.call, _states)
     found: dict[tuple[int, ...], Tensor] = {}
     for at in track(range(0, len(unique), _CACHED_TOGETHER), f"Reading with {source.repo}"):
         chunk = unique[at : at + _CACHED_TOGETHER]

@@ -3,7 +3,6 @@
 It sees no questionnaire respondent, so one adapted encoder serves every fold of them.
 """
 
-import hashlib
 import random
 import re
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from torch import Tensor, nn
 from lowtide.features.sentences import split_sentences
 from lowtide.runtime.hub import download
 from lowtide_lab import examples
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora import open_data
 from lowtide_lab.examples import TAGS, Example
 from lowtide_lab.networks.encoder import SentenceEncoder, add_adapters, remove_adapters
@@ -83,9 +83,9 @@ def training_sentences(data: Path, seed: int) -> tuple[list[Example], list[str]]
 
 
 def adapt_encoder(
-    recipe: EncoderRecipe, sentences: list[Example], small_talk: list[str], seed: int, checkpoints: Path
+    recipe: EncoderRecipe, sentences: list[Example], small_talk: list[str], seed: int, cache: Cache
 ) -> dict[str, Tensor]:
-    """Return the adapters, and the head under `head.`. Passes found in `checkpoints` are not repeated."""
+    """Return the adapters, and the head under `head.`. Passes found in `cache` are not repeated."""
     torch.manual_seed(seed)
     encoder = SentenceEncoder(recipe.model).eval()  # without dropout, which is slow on a CPU
     add_adapters(encoder.bert, recipe.adapted_layers, recipe.rank)
@@ -106,7 +106,7 @@ def adapt_encoder(
     optimiser = torch.optim.AdamW(trained.values())
     hard, passes = [text for text in small_talk if MISTAKABLE.search(text)], 0
     inputs = repr((recipe.model_dump(exclude_none=True), sentences, small_talk, seed))
-    checkpoint = checkpoints / f"encoder-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.pt"
+    checkpoint = cache.path(adapt_encoder, inputs)
     if checkpoint.exists():
         weights, optimiser_state, hard, passes = torch.load(checkpoint)
         encoder.load_state_dict(weights, strict=False)

@@ -10,9 +10,10 @@ from torch import Tensor
 from lowtide.audio import Floats
 from lowtide.config import Settings
 from lowtide_lab import examples
+from lowtide_lab.cache import Cache
 from lowtide_lab.corpora import open_data
 from lowtide_lab.corpora.corpus import PHQ
-from lowtide_lab.hearing import Ears, Heard, memory
+from lowtide_lab.hearing import Ears, Heard
 from lowtide_lab.networks.voice import VoiceNetwork
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.encoder import is_spared
@@ -29,13 +30,13 @@ class OpenVoices:
     """RAVDESS's actors and LibriSpeech's readers, and what is learned from them."""
 
     def __init__(self, settings: Settings, recipe: Recipe, data: Path) -> None:
-        self._cache, self._recipe = memory(settings).cache, recipe
-        self.actors = self._cache(hear_actors)(open_data.acted_clips(data), recipe.seed)
-        self._readers = self._cache(hear_readers)(open_data.files(data, "voices/*.flac"), recipe.seed)
+        self._cache, self._recipe = Cache(settings.cache_dir).call, recipe
+        self.actors = self._cache(hear_actors, open_data.acted_clips(data), recipe.seed)
+        self._readers = self._cache(hear_readers, open_data.files(data, "voices/*.flac"), recipe.seed)
 
     def network(self, without: Sequence[str] = ()) -> VoiceNetwork:
         actors = [voice for voice in self.actors if voice.actor not in without]
-        network: VoiceNetwork = self._cache(fit_voice)(actors, self._recipe.voice_epochs, self._recipe.seed)
+        network: VoiceNetwork = self._cache(fit_voice, actors, self._recipe.voice_epochs, self._recipe.seed)
         return network
 
     def speakers(self, without: Sequence[str] = ()) -> tuple[Floats, float]:

@@ -1,0 +1,72 @@
+"""The lab's one cache. A value is kept under its inputs and a digest of the source code that made it."""
+
+import ast
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import joblib
+
+import lowtide
+
+Value = TypeVar("Value")
+
+
+class Cache:
+    def __init__(self, cache_dir: Path) -> None:
+        self.folder = cache_dir / "lab"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
+
+    def path(self, maker: Callable[..., Any], key: object) -> Path:
+        return self.folder / f"{maker.__name__}-{joblib.hash((source_digest(maker.__module__), key))}.pkl"
+
+    def call(self, function: Callable[..., Value], *arguments: Any, key: object = None) -> Value:
+        """`function(*arguments)`, computed once. `key` stands in for arguments that are unfit to hash."""
+        if not (path := self.path(function, arguments if key is None else key)).exists():
+            save(function(*arguments), path)
+        value: Value = joblib.load(path)
+        return value
+
+
+def save(value: object, path: Path) -> None:
+    """An interrupted write leaves nothing that looks finished."""
+    joblib.dump(value, part := path.with_suffix(f".{os.getpid()}.part"))
+    part.replace(path)
+
+
+def source_digest(module: str) -> str:
+    """Covers `module` and all of Lowtide that it imports, however indirectly. Comments do not count."""
+    found: dict[str, str] = {}
+    waiting = {module}
+    while waiting := (waiting & _SOURCES.keys()) - found.keys():
+        name = waiting.pop()
+        found[name], imports = _parse(_SOURCES[name])
+        waiting |= imports
+    return str(joblib.hash(sorted(found.items())))
+
+
+@functools.cache
+def _parse(source: str) -> tuple[str, set[str]]:
+    tree, imports = ast.parse(source), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imports |= {str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)}
+    return joblib.hash(ast.dump(tree)), imports
+
+
+def _read_sources() -> dict[str, str]:
+    sources = {}
+    for root in (Path(lowtide.__file__).parent, Path(__file__).parent):
+        for file in root.rglob("*.py"):
+            name = ".".join(file.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
+            # The example sentences count as part of the module that reads them.
+            texts = sorted(file.parent.rglob("*.txt")) if name.endswith(".examples") else []
+            sources[name] = f"{file.read_text('utf-8')}\n{joblib.hash([t.read_bytes() for t in texts])!r}"
+    return sources
+
+
+_SOURCES = _read_sources()  # now, so that an edit during a long run does not label the old code's values
