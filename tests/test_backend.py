@@ -4,6 +4,9 @@ import csv
 import io
 import json
 import random
+import threading
+import time
+from contextlib import suppress
 from dataclasses import replace
 
 import httpx
@@ -26,7 +29,18 @@ from lowtide.messages import DOCTOR, Alert, Consent, ModelInfo, topic
 from lowtide.pipeline import Event
 from lowtide.scoring.levels import Assessment
 from lowtide.session import Session
-from rig import STAFF_PASSWORD, Collector, Postgres, assert_one_line, eventually, free_port, lowtide
+from rig import (
+    STAFF_PASSWORD,
+    Collector,
+    Mosquitto,
+    Postgres,
+    Relay,
+    Subscriber,
+    assert_one_line,
+    eventually,
+    free_port,
+    lowtide,
+)
 
 SCORED = Assessment("elevated", 0.7319, 0.7, (), 20.0, 4, 25.0)
 
@@ -143,6 +157,103 @@ def test_nothing_is_acknowledged_while_the_database_is_down(postgres, mosquitto,
     assert exported(database)[session.id]["final"] == "true"
 
 
+def test_a_gap_is_recorded_when_the_broker_kept_no_queue_and_only_then(url, mosquitto, subscriber, tmp_path):
+    def gaps_after_running(*arguments):
+        session, messages = conversation("p-17")
+        with Collector(mosquitto.url, url, tmp_path, *arguments) as collector:
+            database = Database(url, create=False)
+            publish(subscriber, messages[2])
+            eventually(lambda: session.id in str(dump(database, "alerts")))
+            assert collector.stop() == 0
+        return sorted(dump(database, "gaps"), key=lambda gap: gap.until)
+
+    (new,) = gaps_after_running()
+    assert new.cause == "new_database"
+    assert gaps_after_running() == [new]
+
+    ((client_id, _, last_received),) = dump(Database(url, create=False), "collectors")
+    with Subscriber(mosquitto.port, client_id=client_id) as twin:
+        twin.__exit__()
+        twin.client.connect("127.0.0.1", mosquitto.port, clean_start=True)  # which ends the session
+        twin.client.loop_start()
+        eventually(lambda: twin.connections == 2)
+    _, dropped = gaps_after_running()
+    assert dropped.cause == "queue_dropped"
+    assert new.until <= dropped.since == last_received < dropped.until
+
+    _, _, renamed = gaps_after_running("--share", "--collector-id", "a")
+    assert renamed.cause == "new_client_id"
+    assert gaps_after_running("--share", "--collector-id", "b") == [new, dropped, renamed]
+
+
+def status(device, state, second=0):
+    return json.dumps({"device": device, "state": state, "time": f"2030-01-01T10:00:{second:02}.000Z"})
+
+
+def states(database):
+    return {row.device: json.loads(row.body)["state"] for row in dump(database, "devices")}
+
+
+class NothingRetainedForWildcards(Relay):
+    """As on AWS: it sets the subscription's option that asks for no retained message."""
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data.replace(b"/+/status\x01", b"/+/status\x21"))
+
+
+def test_after_a_gap_statuses_are_fetched_where_a_wildcard_gets_none(tmp_path):
+    database = Database(url := f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    names = [f"kiosk-{number}" for number in range(11)]
+    record(database, [read_packet(topic(name, "status"), status(name, "idle").encode()) for name in names])
+    with Mosquitto() as broker, Subscriber(broker.port) as devices:
+        for name in [*names, "never-seen"]:
+            devices.client.publish(topic(name, "status"), status(name, "offline"), 1, True).wait_for_publish()
+        with Collector(NothingRetainedForWildcards(broker.port).url, url, tmp_path):
+            eventually(lambda: states(database) == dict.fromkeys(names, "offline"))
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [
+        (("idle", 11), ("listening", 10), "idle"),  # out of order
+        (("offline", 11), ("idle", 10), "offline"),
+        (("idle", 11), ("offline", 10), "offline"),  # a last will
+        (("idle", 59), ("listening", 0), "listening"),  # the clock was set back
+        (("idle", 10), ("listening", 11), "listening"),
+    ],
+)
+def test_a_status_that_was_overtaken_is_ignored(first, second, shown, together, tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    both = [read_packet(topic("a", "status"), status("a", *sent).encode()) for sent in (first, second)]
+    for batch in [both] if together else [both[:1], both[1:]]:
+        record(database, batch)
+    assert states(database) == {"a": shown}
+
+
+def test_a_locked_database_does_not_hold_off_sigterm(url, mosquitto, subscriber, tmp_path):
+    port, (session, messages) = free_port(), conversation("p-17")
+
+    def ask_the_page():
+        with suppress(httpx.HTTPError):
+            httpx.get(f"http://127.0.0.1:{port}/api/overview", trust_env=False, timeout=None)
+
+    lock = "BEGIN EXCLUSIVE" if url.startswith("sqlite") else "LOCK lowtide_sessions, lowtide_logins"
+    with Collector(mosquitto.url, url, tmp_path, "--port", port) as collector:
+        database = Database(url, create=False)
+        with database.transaction() as connection:
+            connection.exec_driver_sql(lock)
+            publish(subscriber, *messages)
+            threading.Thread(target=ask_the_page, daemon=True).start()
+            time.sleep(1)
+            collector.process.terminate()
+            assert collector.process.wait(20) == 0  # SQLite gives up after 30 s, and PostgreSQL never
+        collector.start()
+        eventually(lambda: exported(database).get(session.id, {}).get("phq8"))
+
+
 def test_two_collectors_share_a_fleet_and_one_is_killed(postgres, tmp_path):
     figures = fleet.run(postgres.new_database(), tmp_path, devices=30, rate=200, seconds=4)
     assert figures["sent"] > 200
@@ -204,6 +315,8 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
         ).last.get_by_role("button").click()
         expect(page.locator("#detail")).to_contain_text("not validated")
         expect(page.locator("#fleet")).to_contain_text("3 of 4 are well")
+        page.locator("#gaps li", has_text="This database is new").get_by_role("button").click()
+        expect(page.locator("#gaps li")).to_have_count(0)
         screenshot("staff")
 
         session, (begun, first, alert, second, *_) = conversation(
@@ -241,6 +354,15 @@ def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screen
         expect(page.get_by_text("has lost the broker")).to_be_hidden()
         mosquitto.stop()
         expect(page.get_by_text("has lost the broker")).to_be_visible()
+        expect(page.locator("#gaps li")).to_have_count(0)
+        (mosquitto.folder / "mosquitto.db").unlink()
+        mosquitto.start()
+        expect(page.locator("#gaps")).to_contain_text("may be missing. The broker dropped")
+
+    with collector:  # the broker has a session again, and staff have still to see the gap
+        page.reload()
+        page.locator("#gaps li", has_text="may be missing").get_by_role("button", name="Noted").click()
+        expect(page.locator("#gaps li")).to_have_count(0)
 
 
 def test_a_login_ends_with_a_logout_or_a_new_password(url):

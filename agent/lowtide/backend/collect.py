@@ -2,22 +2,27 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 
 from lowtide import systemd, web
 from lowtide.backend.database import Database, DatabaseDown
+from lowtide.backend.gaps import record_progress, record_subscription
 from lowtide.backend.intake import Malformed, Received, read_packet
-from lowtide.backend.ledger import record
+from lowtide.backend.ledger import known_devices, record
 from lowtide.backend.login import staff_password
 from lowtide.backend.staff import staff_app
-from lowtide.backend.subscription import Subscription
+from lowtide.backend.subscription import Packet, Subscribed, Subscription
 from lowtide.config import Settings
 from lowtide.delivery.broker import Broker
+from lowtide.messages import now, rfc3339
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 2
+_RETRY_S, _PROGRESS_S = 2, 10
+_POLL_S, _FINISH_S = 0.25, 2
 
 
 def collect(settings: Settings, on_signal: Callable[[Callable[[], None]], None]) -> None:
@@ -30,23 +35,69 @@ def collect(settings: Settings, on_signal: Callable[[Callable[[], None]], None])
         client_id = f"lowtide-collector-{database.id[-8:]}-{settings.collector_id or 'main'}"
         # Whoever joins a group takes a share, and no ACL file can forbid it: so the name is unguessable.
         group = f"lowtide-{database.id}" if settings.share else None
+        on_signal(stopping.set)
         subscription = stack.enter_context(closing(Subscription(broker, client_id, group)))
         if page:
             password, server = page
             stack.enter_context(web.serving(staff_app(database, password, subscription), server))
             log.info("The staff page is at %s.", web.address(server))
-        on_signal(stopping.set)
+        writer = _Writer(database, subscription, stopping)
+        writer.start()
         systemd.notify("READY=1")
-        while not stopping.is_set():
-            if packets := subscription.take(wait_s=0.25):
-                batch = [
-                    read_packet(packet.message.topic, bytes(packet.message.payload)) for packet in packets
-                ]
-                if _commit(database, batch, stopping):
-                    subscription.acknowledge(packets)
+        while writer.is_alive() and not stopping.is_set():
+            writer.join(_POLL_S)
+        writer.join(_FINISH_S)
+        if writer.failure:
+            raise writer.failure
 
 
-def _commit(database: Database, batch: list[Received], stopping: threading.Event) -> bool:
+class _Writer(threading.Thread):
+    """A locked or hung database blocks it beyond any signal, so the process may leave without it.
+
+    That loses no message: the broker sends again what was not acknowledged.
+    """
+
+    def __init__(self, database: Database, subscription: Subscription, stopping: threading.Event) -> None:
+        super().__init__(name="writer", daemon=True)
+        self._database, self._subscription, self._stopping = database, subscription, stopping
+        self._progress_due = 0.0
+        self.failure: Exception | None = None
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                self._store(self._subscription.take(_POLL_S))
+        except Exception as error:  # raised again on the main thread
+            self.failure = error
+
+    def _store(self, arrivals: list[Packet | Subscribed]) -> None:
+        for event in arrivals:
+            if isinstance(event, Subscribed):
+                self._commit(partial(record_subscription, self._database, event))
+                if not event.session_present:
+                    self._commit(lambda: self._subscription.fetch_statuses(known_devices(self._database)))
+        if not (packets := [arrival for arrival in arrivals if isinstance(arrival, Packet)]):
+            return
+        received = rfc3339(now())
+        if self._commit(partial(record, self._database, _read(packets))):
+            self._subscription.acknowledge(packets)
+            if self._subscription.caught_up and time.monotonic() >= self._progress_due:
+                self._commit(partial(record_progress, self._database, self._subscription.client_id, received))
+                self._progress_due = time.monotonic() + _PROGRESS_S
+
+    def _commit(self, write: Callable[[], None]) -> bool:
+        while True:
+            try:
+                write()
+                return True
+            except DatabaseDown as error:
+                log.warning("%s Messages wait at the broker.", error)
+                if self._stopping.wait(_RETRY_S):
+                    return False
+
+
+def _read(packets: list[Packet]) -> list[Received]:
+    batch = [read_packet(packet.message.topic, bytes(packet.message.payload)) for packet in packets]
     if malformed := [item for item in batch if isinstance(item, Malformed)]:
         log.warning(
             "Setting aside %d malformed, the first on %r: %r",
@@ -54,11 +105,4 @@ def _commit(database: Database, batch: list[Received], stopping: threading.Event
             malformed[0].topic[:100],
             malformed[0].cause,
         )
-    while True:
-        try:
-            record(database, batch)
-            return True
-        except DatabaseDown as error:
-            log.warning("%s Messages wait at the broker.", error)
-            if stopping.wait(_RETRY_S):
-                return False
+    return batch

@@ -51,6 +51,8 @@ set_aside = _table(
     payload=Text,
     received=Text,
 )
+collectors = _table("collectors", {"client_id": Text}, shared=Boolean, received=Text)
+gaps = _table("gaps", {"id": Text}, cause=Text, since=Text, until=Text, acknowledgement=Text)
 logins = _table("logins", {"digest": Text}, name=Text, expires=Text)
 sql.Index("lowtide_sessions_by_id", sessions.c.session)
 sql.Index("lowtide_sessions_by_age", sessions.c.received)
@@ -79,8 +81,9 @@ class Database:
                 raise LowtideError(
                     f"{self.name} is no collector's database. Give the one that `collect` writes."
                 )
-            if not found:
+            if create:  # also the tables that an older collector lacked, and ignores
                 _metadata.create_all(connection)
+            if not found:
                 connection.execute(
                     self.insert(about).on_conflict_do_nothing(), {"format": FORMAT, "id": new_id()}
                 )

@@ -1,7 +1,9 @@
 """Writes messages so that their order, and how often they come, make no difference."""
 
 import hashlib
+import json
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sql
@@ -11,6 +13,7 @@ from lowtide.backend.intake import Health, Malformed, Received
 from lowtide.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
 
 _KEPT_OF_MALFORMED = 4096
+_REORDERED = timedelta(seconds=30)
 
 Key = tuple[str, str]
 
@@ -24,6 +27,11 @@ def record(database: Database, batch: Sequence[Received]) -> None:
         ledger.results([item for item in batch if isinstance(item, Risk | Questionnaire)])
         ledger.alerts([item for item in batch if isinstance(item, Alert)])
         ledger.devices([item for item in batch if isinstance(item, Health)])
+
+
+def known_devices(database: Database) -> list[str]:
+    with database.transaction() as connection:
+        return list(connection.scalars(sql.select(devices.c.device)))
 
 
 class _Ledger:
@@ -59,8 +67,17 @@ class _Ledger:
         )
 
     def devices(self, statuses: list[Health]) -> None:
-        """The last to arrive wins: a last will bears the time at which its connection began."""
-        for device, body in sorted({status.device: status.body for status in statuses}.items()):
+        if not statuses:
+            return
+        stored = sql.select(devices.c.device, devices.c.body).where(
+            devices.c.device.in_({status.device for status in statuses})
+        )
+        latest = {row.device: row.body for row in self._connection.execute(stored)}
+        changed = {}
+        for status in statuses:
+            if not _overtaken(status.body, latest.get(status.device)):
+                latest[status.device] = changed[status.device] = status.body
+        for device, body in sorted(changed.items()):
             if body is None:
                 self._connection.execute(devices.delete().where(devices.c.device == device))
             else:
@@ -128,6 +145,17 @@ class _Ledger:
         if rows:
             rows.sort(key=lambda row: [row[column.name] for column in table.primary_key])
             self._connection.execute(self._insert(table).on_conflict_do_nothing(), rows)
+
+
+def _overtaken(body: str | None, by: str | None) -> bool:
+    """Event Grid keeps no order. Otherwise the last to arrive wins, since a clock can be set back."""
+    try:
+        status, other = json.loads(body or "{}"), json.loads(by or "{}")
+        late = datetime.fromisoformat(other["time"]) - datetime.fromisoformat(status["time"])
+    except (KeyError, TypeError, ValueError):
+        return False
+    # A last will bears the time at which its connection began.
+    return status["state"] != "offline" and timedelta(0) < late < _REORDERED
 
 
 def _is(table: sql.Table, key: Key) -> sql.ColumnElement[bool]:

@@ -12,7 +12,16 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ValidationError
 
 from lowtide import web
-from lowtide.backend.database import Database, DatabaseDown, alerts, devices, sessions, set_aside, updates
+from lowtide.backend.database import (
+    Database,
+    DatabaseDown,
+    alerts,
+    devices,
+    gaps,
+    sessions,
+    set_aside,
+    updates,
+)
 from lowtide.backend.export import FORMATS
 from lowtide.backend.login import SHIFT_S, Logins
 from lowtide.backend.subscription import Subscription
@@ -82,6 +91,12 @@ def staff_app(database: Database, password: str, subscription: Subscription) -> 
                 still_open.values(acknowledged=True, acknowledgement=f"{rfc3339(now())} {name}")
             )
 
+    @private.post("/acknowledge-gap", status_code=204)
+    def acknowledge_gap(id: Id, name: Annotated[str, Depends(signed_in)], _: OwnPage) -> None:
+        still_open = gaps.update().filter_by(id=id, acknowledgement=None)
+        with database.transaction() as connection:
+            connection.execute(still_open.values(acknowledgement=f"{rfc3339(now())} {name}"))
+
     @private.post("/withdraw", status_code=202)
     def withdraw(device: Annotated[DeviceId, Query()], session: Id, _: OwnPage) -> None:
         """The device erases what it kept, and its answer erases what is here."""
@@ -116,6 +131,7 @@ def _overview(connection: sql.Connection) -> dict[str, Any]:
         "acknowledged": _rows(
             connection, seen.order_by(alerts.c.acknowledgement.desc()).limit(_ACKNOWLEDGED)
         ),
+        "gaps": _rows(connection, gaps.select().filter_by(acknowledgement=None).order_by(gaps.c.until)),
         "sessions": _rows(connection, latest.limit(_SESSIONS)),
         "devices": _rows(connection, devices.select().order_by(devices.c.device)),
         "set_aside": count(set_aside.select()),

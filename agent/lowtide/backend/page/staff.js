@@ -15,6 +15,10 @@ const REASONS = {
 };
 const ENDINGS = { withdrawn: "Withdrawn", crash: "Interrupted", fault: "Device fault", shutdown: "Shut down" };
 const MISSING = { self_harm: "Raises no self-harm alerts.", relevance: "Scores small talk too." };
+const GAPS = {
+  queue_dropped: "The broker dropped the collector's queue.",
+  new_client_id: "The collector has a new id, and does not get the queue of its old one.",
+};
 const SILENT_MS = 180_000; // a device reports every minute
 const SLIP_MS = 700;
 const MOST_DEVICES = 50;
@@ -66,6 +70,15 @@ function alertRow(alert) {
     h("span", {}, `${alert.subject ?? "Someone"} at ${device}, ${when(alert.time)}. Please check on this person.`),
     h("button", { onclick: () => choose(alert) }, "Show session"),
     h("button", { onclick: acknowledge }, "Acknowledge"));
+}
+
+function gapRow({ id, cause, since, until }) {
+  const text = since
+    ? `Alerts and results from about ${when(since)} to ${when(until)} may be missing. ${GAPS[cause]} Please check on the people who used a device in that gap.`
+    : `This database is new. Alerts and results from before ${when(until)} are not in it. If it replaces another, tell whoever runs the collector.`;
+  return h("li", { title: `Gap ${id}` },
+    h("span", {}, text),
+    h("button", { onclick: () => post("api/acknowledge-gap", { id }).then(refresh) }, "Noted"));
 }
 
 function showAlerts(newestFirst, open) {
@@ -153,9 +166,10 @@ async function refresh() {
     $("desk").hidden = response.status === 401;
     if (response.status === 401) return void (document.title = "Signed out: Lowtide");
     if (!response.ok) throw new Error(response.statusText);
-    const { now, connected, alerts, open_alerts, acknowledged, sessions, devices, set_aside } = await response.json();
+    const { now, connected, alerts, open_alerts, acknowledged, gaps, sessions, devices, set_aside } = await response.json();
     if (!chosen && sessions.length) chosen = { device: sessions[0].device, session: sessions[0].session };
     $("deaf").hidden = connected;
+    fill("gaps", gaps.map(gapRow));
     showAlerts(alerts, open_alerts);
     fill("sessions", sessions.map(sessionRow));
     showDevices(devices, now);
