@@ -2,6 +2,9 @@
 
 import json
 import re
+from contextlib import ExitStack, contextmanager
+from select import select
+from socket import create_connection
 
 import httpx
 import numpy as np
@@ -20,7 +23,13 @@ START = {"action": "start", "consent": True}
 
 @pytest.fixture(scope="module")
 def api(models, tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("api"), free_port()
+    with local_api(tmp_path_factory.mktemp("api")) as (client, _):
+        yield client
+
+
+@contextmanager
+def local_api(folder):
+    port = free_port()
     with Device(
         f"mqtt://127.0.0.1:{free_port()}",
         folder,
@@ -33,13 +42,14 @@ def api(models, tmp_path_factory):
         eventually(lambda: "The kiosk is at" in device.log)
         token = (device.state_dir / "api-token").read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
-        yield httpx.Client(
+        client = httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
             headers=headers,
             timeout=90,
             trust_env=False,
             limits=httpx.Limits(max_keepalive_connections=0),
         )
+        yield client, device
 
 
 def open_socket(api, path, **options):
@@ -78,7 +88,7 @@ def test_commands_work_with_no_broker(api):
         reply = api.post("/v1/commands", json=START | {"id": "1", "subject": "p-17"}).json()
         validate("reply", reply)
         assert [json.loads(messages.recv(90))["type"] for _ in range(4)] == ["risk", "alert", "risk", "risk"]
-    assert api.get(f"/v1/sessions/{reply['session']}").json()["subject"] == "p-17"
+    assert api.get(f"/v1/sessions/{reply['session'].upper()}%20").json()["subject"] == "p-17"
     assert api.get("/v1/status").json()["outbox_depth"] >= 4
     assert api.post(
         "/v1/commands", json={"id": "2", "action": "withdraw", "session": reply["session"]}
@@ -132,3 +142,61 @@ def test_strangers_are_refused(api, path, headers, code):
 def test_strangers_get_no_websocket(api, path, options):
     with pytest.raises(InvalidStatus, match="403"):
         open_socket(api, path, **options)
+
+
+@pytest.mark.parametrize(
+    ("query", "phrase"),
+    [
+        ("sample_rate=8000", "sample_rate: No such query parameter. This route takes rate, channels"),
+        ("rate=16", "rate: Input should be greater than or equal to 4000"),
+        ("rate=16k", "rate: Input should be a valid integer"),
+        ("rate=8000&rate=48000", "rate: Give it only once"),
+    ],
+)
+def test_a_wrong_query_on_a_websocket_is_refused_with_its_cause(api, query, phrase):
+    with pytest.raises(InvalidStatus, match="422") as refusal:
+        open_socket(api, f"/v1/audio?{query}")
+    assert phrase in json.loads(refusal.value.response.body)["detail"]
+
+
+def test_an_unknown_query_parameter_is_refused(api):
+    for response in (api.get("/v1/status?verbose"), api.post("/v1/score?speaker=Ann", content="Hello.")):
+        assert response.status_code == 422
+        assert "No such query parameter" in response.json()["detail"]
+
+
+def upload(api, body, length):
+    connection = create_connection((api.base_url.host, api.base_url.port), timeout=90)
+    head = (
+        f"POST /v1/score HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: {api.headers['Authorization']}\r\n"
+        f"Content-Type: text/plain\r\nContent-Length: {length}\r\n\r\n"
+    )
+    connection.sendall(head.encode() + body)
+    return connection
+
+
+def score_a_greeting(api):
+    return api.post("/v1/score", content="Hello.", headers={"Content-Type": "text/plain"}).status_code
+
+
+def test_stalled_uploads_keep_nobody_out_and_are_ended(api):
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(upload(api, b"I", 1000)) for _ in range(8)]
+        assert score_a_greeting(api) == 200
+        assert all(b" 408 " in connection.recv(100) for connection in stalled)
+
+
+def test_a_job_ends_when_its_client_goes_or_the_device_stops(models, tmp_path):
+    turn = b"No. " * 25_000  # one turn, and many minutes of work
+    with local_api(tmp_path) as (api, device):
+        for leave in (True, False):
+            with ExitStack() as stack:
+                jobs = [stack.enter_context(upload(api, turn, len(turn))) for _ in range(5)]
+                (refused,) = select(jobs, [], [], 90)[0]
+                assert b" 429 " in refused.recv(100)
+                if not leave:
+                    assert device.stop() == 0
+                    assert all(b" 503 " in job.recv(100) for job in jobs if job is not refused)
+            if leave:
+                eventually(lambda: score_a_greeting(api) == 200)
+    assert "Traceback" not in device.log

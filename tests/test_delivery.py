@@ -2,12 +2,19 @@
 
 import json
 import os
+import socket
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
 import chaos
+from lowtide.delivery.outbox import Outbox
+from lowtide.messages import Alert, new_id
 from rig import DATA, GUARDED, Device, Mosquitto, Subscriber, assert_one_line, eventually, lowtide
 
 pytestmark = pytest.mark.usefixtures("models")
@@ -130,3 +137,39 @@ def test_a_flood_is_refused_and_the_person_can_still_stop(mosquitto, subscriber,
         assert subscriber.wait("reply", id="last")["ok"]
         subscriber.wait("reply", error="busy")
     assert "audio_lost" not in final["reasons"]
+
+
+def test_a_broker_without_mqtt_5_is_not_used_unless_the_operator_says_so(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as old:
+        old.settimeout(90)
+        with Device(f"mqtt://127.0.0.1:{old.getsockname()[1]}", tmp_path, *SPEAKS) as device:
+            for _ in range(3):
+                with old.accept()[0] as connection:
+                    assert b"MQTT\x05" in connection.recv(65536)
+                    connection.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version
+                    connection.recv(1)
+            assert "set mqtt_version to 3.1.1" in device.log
+
+
+def test_a_damaged_alert_still_arrives_and_status_tells_of_it(mosquitto, subscriber, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    with closing(Outbox(state, 10)) as outbox:
+        outbox.put([alert := Alert(device="kiosk-1", session=new_id(), audio_end_s=1)])
+    with closing(sqlite3.connect(state / "outbox.sqlite3")) as database, database:
+        database.execute("UPDATE letters SET body = substr(body, 9)")
+    with Device(mosquitto.url, tmp_path, *SPEAKS):
+        subscriber.wait("alert", session=alert.session)
+        eventually(lambda: any("damaged" in str(status["warnings"]) for status in subscriber.got("status")))
+
+
+def test_status_comes_at_most_once_a_second_and_ends_with_the_latest(mosquitto, subscriber, room, tmp_path):
+    with Device(mosquitto.url, tmp_path, env=room.env) as device:
+        subscriber.wait_state("idle")
+        session = subscriber.command("start", consent=True)["session"]
+        for action in ["pause", "resume"] * 3 + ["pause"]:
+            assert subscriber.command(action, session=session)["ok"]
+        subscriber.wait_state("paused")
+        assert device.stop() == 0
+        subscriber.wait_state("offline")
+    times = [datetime.fromisoformat(status["time"]).timestamp() for status in subscriber.got("status")]
+    assert min(later - earlier for earlier, later in pairwise(times)) >= 0.999

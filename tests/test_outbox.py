@@ -11,6 +11,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from lowtide.delivery.courier import Courier
 from lowtide.delivery.link import Dropped
 from lowtide.delivery.outbox import Outbox
+from lowtide.delivery.receipts import Receipt, Receipts
 from lowtide.errors import LowtideError
 from lowtide.messages import Alert, Consent, ModelInfo, Reply
 from lowtide.session import Session
@@ -40,7 +41,7 @@ def test_at_the_limit_updates_go_first_and_finals_and_alerts_never(tmp_path):
         assert "outbox is full" in outbox.refusal()
     with closing(Outbox(tmp_path, limit=10)) as outbox:
         kept = [json.loads(letter.body) for letter in outbox.waiting() if letter.vital]
-    assert [message.get("final", "alert") for message in kept] == 6 * ["alert", True]
+    assert [message.get("final", "alert") for message in kept] == 6 * ["alert"] + 6 * [True]
 
 
 def test_what_is_delivered_or_withdrawn_leaves_no_trace_among_what_waits(tmp_path):
@@ -126,3 +127,66 @@ def test_a_final_gets_past_an_update_on_which_the_broker_hangs_up(tmp_path, monk
             except Dropped:
                 courier._blame_a_letter()
     assert accepted == [2]
+
+
+def test_alerts_go_first_even_in_a_drain_that_is_under_way(tmp_path):
+    sent = []
+
+    def publish(topic, _body):
+        sent.append(topic.rsplit("/", 1)[1])
+        if len(sent) == 5:
+            outbox.put([Alert(device="kiosk-1", session="later", audio_end_s=1)])
+        return ReasonCode(PacketTypes.PUBACK, "Success")
+
+    with closing(Outbox(tmp_path, limit=100)) as outbox:
+        converse(outbox, None, updates=20, alert=True)
+        Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print)._drain(
+            SimpleNamespace(publish=publish)
+        )
+    assert sent == ["alert", *4 * ["risk"], "alert", *17 * ["risk"]]
+
+
+GARBAGE = ['\'{"type": "ri\'', "'[]'", "'{}'", "''", "7", "x'00ff'", "CAST(x'ff' AS TEXT)"]
+
+
+def damage(path, statement):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(statement)
+
+
+@pytest.mark.parametrize("garbage", GARBAGE)
+@pytest.mark.parametrize(
+    ("rows", "left"),
+    [
+        ("letters SET body = {} WHERE id = 1", ["alert", "risk", "risk", "risk"]),
+        ("letters SET body = {} WHERE leaf = 'alert'", ["alert", "risk", "risk", "risk", "risk"]),
+        ("provisional SET body = {}", ["alert", "risk", "risk", "risk"]),
+        ("letters SET leaf = {0}, session = {0}, vital = {0}", ["alert", "risk", "risk", "risk", "risk"]),
+    ],
+)
+def test_a_damaged_row_is_reported_and_strands_no_other(rows, left, garbage, tmp_path):
+    with closing(Outbox(tmp_path, limit=10)) as outbox:
+        ended, crashed = converse(outbox, None, 1, alert=True), Session("kiosk-1", MODEL, Consent(source="t"))
+        outbox.put([crashed.begin()], crashed.provisional_final())
+    damage(tmp_path / "outbox.sqlite3", f"UPDATE {rows.format(garbage)}")
+    for reported in ("body" in rows, False):
+        with closing(Outbox(tmp_path, limit=10)) as outbox:
+            outbox.require_author("kiosk-1")
+            outbox.salvage("kiosk-1")
+            assert bool(outbox.damage) == reported
+            assert [letter.leaf for letter in outbox.waiting()] == left
+            assert Alert.model_validate_json(next(outbox.waiting()).body).session == ended.id
+
+
+@pytest.mark.parametrize("garbage", [*GARBAGE, "1e300"])
+@pytest.mark.parametrize("column", ["digest", "reply", "at"])
+def test_a_damaged_receipt_harms_no_other(column, garbage, tmp_path):
+    receipt = Receipt("digest", Reply(id="1", ok=True))
+    with closing(Receipts(tmp_path)) as receipts:
+        receipts.keep("damaged", receipt)
+        receipts.keep("sound", receipt)
+    damage(tmp_path / "receipts.sqlite3", f"UPDATE receipts SET {column} = {garbage} WHERE id = 'damaged'")
+    with closing(Receipts(tmp_path)) as receipts:
+        assert (found := receipts.find("damaged")) is None or found.reply == receipt.reply
+        receipts.keep("new", receipt)
+        assert receipts.find("sound") == receipts.find("new") == receipt

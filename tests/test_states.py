@@ -2,23 +2,27 @@
 
 import json
 import tempfile
+import threading
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from lowtide import listener
 from lowtide.audio import RATE
+from lowtide.audio.pushed import Pushed
 from lowtide.audio.source import Block, SourceError
 from lowtide.control import Control, parse
 from lowtide.delivery.outbox import Outbox
 from lowtide.delivery.receipts import Receipts
 from lowtide.features.kept import KeptFeatures
-from lowtide.messages import WITHDRAWN_SEQ
+from lowtide.messages import WITHDRAWN_SEQ, Consent
 
 
 class Switchable:
@@ -131,3 +135,55 @@ class Device(RuleBasedStateMachine):
 def test_every_session_ends_in_one_final(models):
     quick = settings(max_examples=60, stateful_step_count=25, deadline=None, derandomize=True, database=None)
     run_state_machine_as_test(lambda: Device(models), settings=quick)
+
+
+@pytest.mark.parametrize(
+    "spell", [str.upper, "{} ".format, " {}\u200b".format, '"{}"'.format, lambda id: id.replace("-", "")]
+)
+def test_a_session_id_is_recognised_however_it_was_copied(models, spell):
+    device = Device(models)
+    session = device.send(action="start", consent=True).session
+    kept = KeptFeatures(Path(device.folder.name))
+    kept.keep(session, [], 3, "encoder", "1")
+    for action, state in [("pause", "paused"), ("resume", "listening"), ("withdraw", "idle")]:
+        reply = device.send(action=action, session=spell(session))
+        assert (reply.ok, reply.session, device.listener.state) == (True, session, state)
+    device.deliver()
+    assert {id: [risk["ended_by"] for risk in risks] for id, risks in device.received.items()} == {
+        session: ["withdrawn"]
+    }
+    assert not device.source.is_open
+    assert not list(Path(device.folder.name).glob("kept/*"))
+    assert "Check the id" in device.send(action="withdraw", session=session[:-1]).detail
+
+
+@pytest.mark.parametrize("obstacle", ["another source", "the same source", "a full outbox"])
+def test_a_replacement_that_cannot_start_leaves_the_session_open(models, obstacle):
+    device = Device(models)
+    source = Pushed(RATE, 1) if obstacle == "another source" else None
+    session = device.listener.start(Consent(source="test"), source=source)
+    if obstacle == "a full outbox":
+        device.outbox.refusal = lambda: "The outbox is full."
+    else:
+        device.source.check = mock.Mock(side_effect=[SourceError("The file has gone."), None])
+    assert device.send(action="start", consent=True, replace=True).error == "fault"
+    assert (device.listener.state, device.listener.session_id) == ("listening", session)
+    assert (device.source.is_open, device.outbox.depth) == (source is None, 1)
+
+
+def test_a_push_under_way_does_not_reopen_a_paused_source(monkeypatch):
+    source = Pushed(RATE, 1)
+    source.open(resume=False)
+    pause = threading.Thread(target=source.close)
+
+    def pause_in_the_middle():
+        pause.start()
+        pause.join(0.2)
+        return 0
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lowtide.audio.pushed.time", SimpleNamespace(monotonic=pause_in_the_middle))
+        source.push(bytes(2 * RATE))
+    pause.join()
+    source.push(bytes(2 * RATE))
+    assert source.backlog_s == 1

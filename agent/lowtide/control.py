@@ -9,9 +9,10 @@ from lowtide.delivery.receipts import Receipt, Receipts
 from lowtide.errors import summarise
 from lowtide.features.kept import KeptFeatures
 from lowtide.listener import Listener, Refused
-from lowtide.messages import COMMAND, Command, Consent, Label, Reply, Start, now
+from lowtide.messages import COMMAND, Command, Consent, Label, Reply, Start, as_uuid, now
 
 MAX_COMMAND_BYTES = 4096
+_NO_UUID = "This device never had that session: its session ids are UUIDs. Check the id."
 
 
 class _WithId(BaseModel):
@@ -51,7 +52,8 @@ class Control:
                 id=command.id, ok=False, error="invalid", detail="That id was used for another command."
             )
         try:
-            reply = Reply(id=command.id, ok=True, session=self._carry_out(command, transport, source))
+            known = self._carry_out(command, transport, source)
+            reply = Reply(id=command.id, ok=True, session=known, detail=None if as_uuid(known) else _NO_UUID)
         except Refused as refusal:
             session = None if isinstance(command, Start) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))

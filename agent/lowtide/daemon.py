@@ -73,6 +73,7 @@ class Daemon:
             stack.enter_context(claim(settings.state_dir))
             self.outbox = stack.enter_context(closing(Outbox(settings.state_dir, settings.outbox_limit)))
             self.outbox.require_author(self._device)
+            self.outbox.salvage(self._device)
             self._receipts = stack.enter_context(closing(Receipts(settings.state_dir)))
             self.models = Models.load(settings)
             self._resources = stack.pop_all()
@@ -88,7 +89,7 @@ class Daemon:
         self._announced: object = None
         self._heartbeat, self._recheck, self._watchdog, self._obey = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
-        self._stopping = False
+        self.stopping = False
 
     def __enter__(self) -> Self:
         return self
@@ -98,7 +99,7 @@ class Daemon:
 
     def stop(self) -> None:
         """Safe in a signal handler and from any thread."""
-        self._stopping = True
+        self.stopping = True
 
     def run(self, *, one_session: bool = False) -> None:
         """Serve until `stop`, or with `one_session` until that session's messages are acknowledged."""
@@ -111,7 +112,7 @@ class Daemon:
                 self._start_session()
             session = self.listener.session
             systemd.notify("READY=1")
-            while not self._stopping and not (
+            while not self.stopping and not (
                 one_session and not self.listener.session and not self.outbox.depth
             ):
                 self._step()
@@ -193,7 +194,8 @@ class Daemon:
     def _announce(self) -> None:
         listener = self.listener
         behind = listener.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
-        self._warnings = tuple(filter(None, [_TOO_SLOW if behind else None, self._courier.complaint]))
+        warnings = [_TOO_SLOW if behind else None, self._courier.complaint, self.outbox.damage]
+        self._warnings = tuple(filter(None, warnings))
         state = (listener.state, listener.session_id, listener.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
             self._receipts.settle()

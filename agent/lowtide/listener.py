@@ -104,11 +104,11 @@ class Listener:
         """`source` stands in for the device's own, in this session."""
         if self._open and not replace:
             raise Refused("busy", 'A session is open. Stop it, or send "replace": true.')
-        self.end("replaced")
         if refusal := self._outbox.refusal():
-            raise self._fail(refusal)
+            raise self._refuse_start(refusal)
         source = source or self._source
-        self._open_source(source, resume=False)
+        self._take_over(source)
+        self.end("replaced")
         session = Session(self._device, model_info(self._models.manifest), consent, subject)
         self._open = _Open(session, source, Pipeline(self._models), silence_s or SILENCE_S)
         if not self._send(self._open, [session.begin()]):
@@ -123,14 +123,15 @@ class Listener:
     def pause(self, session_id: str, transport: str) -> None:
         current = self._find(session_id)
         current.paused_by |= {transport}
-        if current.paused_at is None:
-            self._close_source(current)
-            current.paused_at = time.monotonic()
+        self._suspend(current)
 
     def resume(self, session_id: str) -> None:
         current = self._find(session_id)
         if current.paused_at is not None:
-            self._open_source(current.source, resume=True)
+            try:
+                current.source.open(resume=True)
+            except SourceError as error:
+                raise self._fail(str(error)) from error
             current.paused_at, current.paused_by = None, frozenset()
 
     def withdraw(self, session_id: str, source: str) -> None:
@@ -182,13 +183,27 @@ class Listener:
             raise Refused("unknown_session", "That session is not open on this device.")
         return self._open
 
-    def _open_source(self, source: Source, *, resume: bool) -> None:
+    def _take_over(self, source: Source) -> None:
+        """Open `source` for a new session. If that fails, the open session goes on."""
+        shared = self.state == "listening" and self._open and self._open.source is source
+        if shared and self._open:
+            self._suspend(self._open)
         try:
-            source.open(resume=resume)
+            source.open(resume=False)
         except SourceError as error:
-            raise self._fail(str(error)) from error
+            if shared and self._open:
+                self.resume(self._open.session.id)
+            raise self._refuse_start(str(error)) from error
         if source is self._source:
             self._set_fault(None)
+
+    def _refuse_start(self, cause: str) -> Refused:
+        return Refused("fault", cause) if self._open else self._fail(cause)
+
+    def _suspend(self, current: _Open) -> None:
+        if current.paused_at is None:
+            self._close_source(current)
+            current.paused_at = time.monotonic()
 
     def _close_source(self, current: _Open, within_s: float = math.inf) -> None:
         deadline, unheard = time.monotonic() + within_s, 0
@@ -225,9 +240,10 @@ class Listener:
 
     def _abandon(self, current: _Open, ended_by: EndedBy) -> None:
         """End a session without another word of it, and forget the sound that was still waiting."""
-        current.source.close()
-        while current.source.read(0) is not None:
-            pass
+        if current.paused_at is None:  # else it is closed, or already the next session's
+            current.source.close()
+            while current.source.read(0) is not None:
+                pass
         current.session.ended_by, self._open = ended_by, None
 
     def _fail(self, cause: str) -> Refused:

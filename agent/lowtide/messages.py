@@ -1,10 +1,11 @@
 """Everything that crosses the wire. The schemas in docs/schemas are generated from these classes."""
 
+import re
 import uuid
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
 
 from lowtide.scoring.levels import Level, Reason
 
@@ -31,6 +32,16 @@ def rfc3339(time: datetime) -> str:
 
 def new_id() -> str:
     return str(uuid.uuid4())
+
+
+def as_uuid(text: str) -> str | None:
+    """The UUID in `text`, whatever case, spaces, quotes or braces it was copied with."""
+    digits = re.sub(r"[\W_]", "", text).lower().removeprefix("urnuuid")
+    return str(uuid.UUID(digits)) if re.fullmatch("[0-9a-f]{32}", digits) else None
+
+
+def canonical_id(session: str) -> str:
+    return as_uuid(session) or session
 
 
 def now() -> datetime:
@@ -176,7 +187,7 @@ class SessionCommand(_Command):
     """Act on one session."""
 
     action: Literal["stop", "pause", "resume", "withdraw"]
-    session: Label
+    session: Annotated[Label, AfterValidator(canonical_id)]
 
 
 Command = Start | SessionCommand

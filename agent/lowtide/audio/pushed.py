@@ -1,6 +1,7 @@
 """PCM from a program that owns the microphone."""
 
 import queue
+import threading
 import time
 
 import numpy as np
@@ -20,6 +21,7 @@ class Pushed:
         self._queue: queue.SimpleQueue[Block] = queue.SimpleQueue()
         self._pushed = self._read = 0
         self._heard_at: float | None = None  # None while closed
+        self._lock = threading.Lock()  # so that a push under way cannot undo `close`
         self.used = False
 
     @property
@@ -28,17 +30,19 @@ class Pushed:
 
     def push(self, pcm: bytes) -> None:
         """What comes during a pause is dropped."""
-        samples = self._converter.take(pcm)
-        if self._heard_at is not None:
-            self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
-            for at in range(0, len(samples), RATE):
-                self._queue.put(Block(samples[at : at + RATE]))
+        with self._lock:
+            samples = self._converter.take(pcm)
+            if self._heard_at is not None:
+                self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
+                for at in range(0, len(samples), RATE):
+                    self._queue.put(Block(samples[at : at + RATE]))
 
     def check(self) -> None:
         pass
 
     def open(self, *, resume: bool) -> None:
-        self._heard_at, self.used = time.monotonic(), True
+        with self._lock:
+            self._heard_at, self.used = time.monotonic(), True
 
     def read(self, timeout: float) -> Block | None:
         try:
@@ -50,7 +54,8 @@ class Pushed:
         return block
 
     def close(self) -> None:
-        self._heard_at = None
+        with self._lock:
+            self._heard_at = None
 
 
 class NoInput(Pushed):

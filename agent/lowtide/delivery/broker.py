@@ -78,6 +78,11 @@ class Broker:
         return f"The broker at {self} hung up at once. If that port expects TLS, write mqtts://."
 
     def explain_refusal(self, reason: ReasonCode) -> str:
+        if self.mqtt5 and reason == "Unsupported protocol version":
+            return (
+                f"The broker at {self} lacks MQTT 5. Upgrade it, or set mqtt_version to 3.1.1, "
+                "under which a message that the broker refuses is lost without notice."
+            )
         if str(reason) in ("Not authorized", "Bad user name or password"):
             return f"The broker at {self} refused the password or user. Check --password-file and --username."
         return f"The broker at {self} refused the connection: {reason}. See its log."

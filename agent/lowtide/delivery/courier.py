@@ -6,12 +6,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
 from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Dropped, Link, LinkError, OldBroker
+from lowtide.delivery.link import Dropped, Link, LinkError
 from lowtide.delivery.outbox import Letter, Outbox
 from lowtide.messages import Status, now, topic
 
@@ -21,6 +20,7 @@ _FIRST_RETRY_S, _RETRY_S, _LONGEST_RETRY_S = 0.2, 2, 15
 _HELD_S, _RETRY_ALL_S = 5, 30
 _SETTLED_S = 60  # a connection that lasted this long was not evicted by a twin
 _STRIKES = 3
+_STATUS_EVERY_S = 1  # AWS IoT allows one retained publish a second for a topic
 
 
 class Courier:
@@ -34,7 +34,7 @@ class Courier:
         self._refused: dict[int, float] = {}  # letters, and when each may be tried again
         self._suspect: int | None = None  # the letter to blame, should the broker hang up now
         self._hang_ups: Counter[int] = Counter()
-        self._retry_all_at = 0.0
+        self._retry_all_at = self._next_status_at = 0.0
         self._evictions = 0
         self._logged: str | None = None
         self.complaint: str | None = None  # what the broker objects to, while it is reachable
@@ -67,10 +67,6 @@ class Courier:
                 self._complain("The broker refuses the subscription to commands. Check its ACL.")
             self._deliver(link)
             return None
-        except OldBroker:
-            log.warning("The broker lacks MQTT 5. Under 3.1.1 it cannot say when it refuses a message.")
-            self._broker = replace(self._broker, mqtt5=False)
-            return 0
         except Dropped as error:
             if self._blame_a_letter():
                 return _FIRST_RETRY_S
@@ -96,10 +92,13 @@ class Courier:
             self._outbox.changed.clear()
             stopping, status = self._stopping.is_set(), self._status
             self._drain(link)
-            if stopping:
-                self._publish_status(link, self._offline())
-                return
-            if status is not announced or (depth and not self._outbox.depth):
+            if stopping or status is not announced or (depth and not self._outbox.depth):
+                if (early_s := self._next_status_at - time.monotonic()) > 0:
+                    self._outbox.changed.wait(early_s)
+                    continue
+                if stopping:
+                    self._publish_status(link, self._offline())
+                    return
                 announced, depth = status, self._outbox.depth
                 self._publish_status(link, status)
             if self._evictions >= _STRIKES and time.monotonic() - began > _SETTLED_S:
@@ -161,9 +160,11 @@ class Courier:
 
     def _publish_status(self, link: Link, status: Status) -> None:
         status = status.model_copy(update={"time": now(), "outbox_depth": self._outbox.depth})
-        if (
-            reason := link.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
-        ).is_failure:
+        try:
+            reason = link.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
+        finally:
+            self._next_status_at = time.monotonic() + _STATUS_EVERY_S
+        if reason.is_failure:
             self._log(f"The broker refuses status messages: {reason}. Check its ACL.")
 
     def _offline(self) -> Status:

@@ -26,10 +26,6 @@ class Dropped(LinkError):
     """The broker closed a connection that it had accepted."""
 
 
-class OldBroker(LinkError):
-    """The broker does not speak MQTT 5."""
-
-
 class Link:
     """Sends one packet at a time and waits for its answer, which keeps the order."""
 
@@ -63,8 +59,6 @@ class Link:
             raise LinkError(self._broker.explain_hang_up()) from None
         except LinkError as error:
             raise LinkError(f"{error} If it lacks MQTT 5, set mqtt_version to 3.1.1.") from None
-        if reason == "Unsupported protocol version" and self._broker.mqtt5:
-            raise OldBroker(f"The broker at {self._broker} lacks MQTT 5. Set mqtt_version to 3.1.1.")
         if reason.is_failure:
             raise LinkError(self._broker.explain_refusal(reason))
 

@@ -1,16 +1,22 @@
 """Messages on disk, in order, until the broker has them."""
 
-import itertools
 import json
+import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from lowtide.delivery.store import Reserve, Statement, Store
 from lowtide.errors import LowtideError
-from lowtide.messages import Message, Reply, Risk
+from lowtide.messages import Alert, Message, Reply, Risk, as_uuid
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _SCHEMA = """
@@ -20,6 +26,7 @@ _SCHEMA = """
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
 _LETTERS_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
+_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,11 @@ class Letter:
     session: str | None
     body: str
     vital: bool  # never dropped: everything but updates and replies
+
+
+def _letter(id: int, message: Message, body: str) -> Letter:
+    vital = message.final if isinstance(message, Risk) else not isinstance(message, Reply)
+    return Letter(id, message.type, message.session, body, vital)
 
 
 class Outbox:
@@ -42,15 +54,22 @@ class Outbox:
         self._store, self._reserve = Store(folder / "outbox.sqlite3", FORMAT, _SCHEMA), Reserve(folder)
         self._lock = threading.Lock()
         self.changed = threading.Event()
+        # As bytes, since SQLite's driver raises on text that is not UTF-8.
+        columns = "CAST(session AS BLOB), CAST(body AS BLOB)"
+        rows = self._store.read(f"SELECT id, CAST(leaf AS BLOB), {columns} FROM letters ORDER BY id")
+        self._damaged: list[tuple[int | None, str, str]] = []  # each row's id, leaf and session
+        self.damage: str | None = None
         self._letters = {
-            row[0]: Letter(*row) for row in self._store.read("SELECT * FROM letters ORDER BY id")
+            id: _letter(id, message, body.decode())
+            for id, leaf, session, body in rows
+            if (message := self._parse(id, leaf, session, body))
         }
         self._saved = set(self._letters)
-        self._ids = itertools.count(max(self._letters, default=0) + 1)
+        self._last_id: int = rows[-1][0] if rows else 0
         self._provisional: Risk | None = None
         self._untidy, self._tidy_at = False, 0.0
-        for (body,) in self._store.read("SELECT body FROM provisional"):  # of a session that crashed
-            self._add([Risk.model_validate_json(body)])
+        for session, body in self._store.read(f"SELECT {columns} FROM provisional"):  # it crashed
+            self._add(filter(None, [self._parse(None, b"final", session, body)]))
         self._save()
 
     @property
@@ -66,6 +85,23 @@ class Outbox:
                 f"Run as {other} until its status shows an outbox_depth of 0, "
                 "or delete outbox.sqlite3 and lose them."
             )
+
+    def salvage(self, device: str) -> None:
+        """Delete the rows that cannot be read, and say so. An alert is made again from its session's id."""
+        if not self._damaged:
+            return
+        for id, leaf, session in self._damaged:
+            log.error("The outbox held a damaged %s message of the session %s.", leaf, session)
+            if leaf == "alert":
+                self._add([Alert(device=device, session=session, audio_end_s=None)])
+            if id is not None:
+                self._saved.add(id)
+        self._untidy = True
+        self._save()
+        self.damage = (
+            f"The outbox held damaged messages ({len(self._damaged)}). Alerts among them were made again; "
+            "the others are lost. The log names their sessions. Check the disk."
+        )
 
     def refusal(self) -> str | None:
         """Why another session could not be stored."""
@@ -109,10 +145,20 @@ class Outbox:
         return saved
 
     def waiting(self) -> Iterator[Letter]:
-        """In order, passing over any that are withdrawn meanwhile."""
+        """Alerts first, even those that come meanwhile, then the rest in order. Passes over the withdrawn."""
         with self._lock:
-            letters = list(self._letters.values())
-        return (letter for letter in letters if letter.id in self._letters)
+            letters, seen = list(self._letters.values()), self._last_id
+        alerts = deque(letter for letter in letters if letter.leaf == "alert")
+        others = deque(letter for letter in letters if letter.leaf != "alert")
+        while True:
+            with self._lock:
+                new = [self._letters.get(id) for id in range(seen + 1, self._last_id + 1)]
+                seen = self._last_id
+            alerts += (letter for letter in new if letter and letter.leaf == "alert")
+            if not (alerts or others):
+                return
+            if (letter := (alerts or others).popleft()).id in self._letters:
+                yield letter
 
     def remove(self, letter: Letter) -> None:
         """Until `settle` or the next `put`, a crash would have it sent again."""
@@ -137,13 +183,17 @@ class Outbox:
         with self._lock:
             self._store.close()
 
+    def _parse(self, id: int | None, leaf: bytes, session: bytes | None, body: bytes) -> Message | None:
+        try:
+            return _MESSAGE.validate_json(body)
+        except ValidationError:
+            known = as_uuid((session or b"").decode(errors="ignore")) or "unknown"
+            self._damaged.append((id, leaf.decode(errors="replace"), known))
+            return None
+
     def _add(self, messages: Iterable[Message]) -> list[Letter]:
-        letters = []
-        for message in messages:
-            vital = message.final if isinstance(message, Risk) else not isinstance(message, Reply)
-            letters.append(
-                Letter(next(self._ids), message.type, message.session, message.model_dump_json(), vital)
-            )
+        letters = [_letter(id, m, m.model_dump_json()) for id, m in enumerate(messages, self._last_id + 1)]
+        self._last_id += len(letters)
         self._letters |= {letter.id: letter for letter in letters}
         return letters
 

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from lowtide.delivery.store import Damaged, Statement, Store
 from lowtide.messages import Reply
 
@@ -14,6 +16,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 _KEPT_S = 24 * 3600
+_CENTURY_S = 100 * 365 * 24 * 3600  # a later time is damage, and would make all others look old
 _MOST = 100_000
 _MOST_UNSAVED = 1000
 _SCHEMA = """
@@ -41,14 +44,21 @@ class Receipts:
             self._store = Store(path, FORMAT, _SCHEMA)
         self._unsaved: dict[str, Receipt] = {}  # while the disk is full
         # Age is running time, carried over from the last run: the wall clock may jump by years at boot.
-        ((latest,),) = self._store.read("SELECT coalesce(max(at), 0) FROM receipts")
+        ((latest,),) = self._store.read(
+            "SELECT coalesce(max(at), 0) FROM receipts WHERE at BETWEEN 0 AND ?", _CENTURY_S
+        )
         self._offset: float = latest - time.monotonic()
 
     def find(self, command_id: str) -> Receipt | None:
-        query = "SELECT digest, reply FROM receipts WHERE id = ? AND at > ?"
-        with suppress(sqlite3.OperationalError):  # after a failed write, even reading needs the disk
+        query = "SELECT digest, CAST(reply AS BLOB) FROM receipts WHERE id = ? AND at > ?"
+        with suppress(sqlite3.DatabaseError):  # after a failed write, even reading needs the disk
             for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
-                return Receipt(digest, Reply.model_validate_json(reply))
+                try:
+                    return Receipt(digest, Reply.model_validate_json(reply))
+                except ValidationError:
+                    log.warning(
+                        "The stored reply to a repeated command is damaged, so it is carried out again."
+                    )
         return self._unsaved.get(command_id)
 
     def keep(self, command_id: str, receipt: Receipt) -> None:
@@ -60,7 +70,7 @@ class Receipts:
     def settle(self) -> None:
         """Forget what is old, and save what is not yet saved."""
         statements: list[Statement] = [
-            ("DELETE FROM receipts WHERE at <= ?", (self._now() - _KEPT_S,)),
+            ("DELETE FROM receipts WHERE at <= ? OR at > ?", (self._now() - _KEPT_S, _CENTURY_S)),
             ("DELETE FROM receipts WHERE rowid <= (SELECT max(rowid) FROM receipts) - ?", (_MOST,)),
         ]
         for command_id, receipt in self._unsaved.items():

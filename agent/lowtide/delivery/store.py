@@ -100,7 +100,7 @@ class Store:
             with self._db:
                 for statement in statements:
                     self._db.execute(*statement)
-        except sqlite3.OperationalError:
+        except sqlite3.DatabaseError:
             return False
         return True
 
@@ -109,7 +109,7 @@ class Store:
         try:
             if self.read("PRAGMA page_count")[0][0] > _PAGES_OF_EMPTY_TABLES:
                 self._db.execute("VACUUM")
-        except sqlite3.OperationalError:
+        except sqlite3.DatabaseError:
             return False
         return True
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from lowtide.config import Settings
 from lowtide.delivery.broker import is_loopback
@@ -45,7 +46,9 @@ class Gate:
         if scope["type"] == "lifespan" or not (refusal := self._refusal(HTTPConnection(scope))):
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
-            await send({"type": "websocket.close"})
+            await WebSocket(scope, receive, send).send_denial_response(
+                JSONResponse({"detail": refusal[1]}, 403)
+            )
         else:
             await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send)
 

@@ -1,10 +1,8 @@
 """The local API: the commands of MQTT, sound over a WebSocket, and scoring a text or a recording."""
 
 import asyncio
-import io
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import (
@@ -18,23 +16,15 @@ from fastapi import (
     WebSocketDisconnect,
 )
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
 
 from lowtide.audio.convert import CHANNELS, RATES
-from lowtide.audio.files import decode_audio
 from lowtide.audio.pushed import Pushed
 from lowtide.control import MAX_COMMAND_BYTES, parse
-from lowtide.errors import LowtideError
 from lowtide.kiosk.remote import Remote
-from lowtide.listener import LIMIT_S
-from lowtide.messages import Alert, Consent, Reply, Risk, SessionCommand, Start, Status
-from lowtide.pipeline import Event, Pipeline
-from lowtide.recordings import play_samples, play_text
-from lowtide.session import Session, model_info
+from lowtide.kiosk.score import ScoreQueue
+from lowtide.messages import Alert, Reply, Risk, SessionCommand, Start, Status, canonical_id
 from lowtide.web import read_body
 
-MAX_TEXT_BYTES, MAX_RECORDING_BYTES = 100_000, 50_000_000
-_MOST_SCORING = 4
 _AHEAD_S = 5
 _REMEMBERED = 100
 _CODES = {
@@ -51,11 +41,6 @@ _CODES = {
 _Waiting = asyncio.Queue[Risk | Alert | None]
 
 
-class Scored(BaseModel):
-    risk: Risk
-    alerts: list[Alert]
-
-
 def _takes(content: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """These routes read their own bodies, to refuse a large one early; OpenAPI must be told."""
     return {
@@ -67,7 +52,7 @@ class LocalApi:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._latest: dict[str, Risk] = {}
-        self._scoring, self._one_at_a_time = 0, asyncio.Lock()
+        self._scores = ScoreQueue(remote.daemon)
         remote.daemon.listener.observers.append(self._remember)
 
     def routes(self) -> APIRouter:
@@ -80,7 +65,7 @@ class LocalApi:
         router.post("/commands", openapi_extra=_takes({"application/json": command}), **documented)(
             self.command
         )
-        router.post("/score", openapi_extra=_takes(scorable), **documented)(self.score)
+        router.post("/score", openapi_extra=_takes(scorable), **documented)(self._scores.score)
         router.websocket("/messages")(self.messages)
         router.websocket("/audio")(self.audio)
         return router
@@ -90,7 +75,7 @@ class LocalApi:
 
     async def session(self, session: str) -> Risk:
         """The latest risk message of a recent session."""
-        if risk := self._latest.get(session):
+        if risk := self._latest.get(canonical_id(session)):
             return risk
         raise HTTPException(
             404, f"That is none of the last {_REMEMBERED} sessions since this device started."
@@ -102,26 +87,6 @@ class LocalApi:
         reply = command if isinstance(command, Reply) else await self._remote.send(command, "http")
         response.status_code = _CODES[reply.error]
         return reply
-
-    async def score(self, request: Request) -> Scored:
-        """Score text with one turn per line, or a recording. Nothing is published or stored."""
-        kind = request.headers.get("content-type", "").lower()
-        if kind.startswith(("application/json", "multipart/")):
-            raise HTTPException(415, "Send the text as text/plain, or the recording's own bytes as audio/*.")
-        if self._scoring >= _MOST_SCORING:
-            raise HTTPException(429, f"{_MOST_SCORING} requests are being scored. Send it again later.")
-        self._scoring += 1
-        try:
-            typed = kind.startswith("text/")
-            body = await read_body(request, MAX_TEXT_BYTES if typed else MAX_RECORDING_BYTES)
-            async with self._one_at_a_time:
-                return await asyncio.to_thread(self._score, body, typed)
-        except UnicodeDecodeError as error:
-            raise HTTPException(400, "The text is not UTF-8. Send it as UTF-8.") from error
-        except LowtideError as error:
-            raise HTTPException(400, str(error)) from error
-        finally:
-            self._scoring -= 1
 
     async def messages(self, socket: WebSocket) -> None:
         """Every risk and alert message, as it is made."""
@@ -182,18 +147,6 @@ class LocalApi:
             self._latest[news.session] = news
             if len(self._latest) > _REMEMBERED:
                 del self._latest[next(iter(self._latest))]
-
-    def _score(self, body: bytes, typed: bool) -> Scored:
-        daemon, name = self._remote.daemon, Path("The body")
-        pipeline = Pipeline(daemon.models)
-        session = Session(daemon.status().device, model_info(daemon.models.manifest), Consent(source="http"))
-        events: Iterator[Event]
-        if typed:
-            events = play_text(pipeline, body.decode("utf-8-sig"), name)
-        else:
-            events = play_samples(pipeline, decode_audio(io.BufferedReader(io.BytesIO(body)), name), LIMIT_S)
-        alerts = [message for message in session.report(events) if isinstance(message, Alert)]
-        return Scored(risk=session.end("end_of_input", pipeline.assessment), alerts=alerts)
 
 
 @asynccontextmanager
