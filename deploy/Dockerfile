@@ -24,8 +24,8 @@ RUN pip uninstall --yes onnxruntime \
 # A build sees no GPU, so `prepare` would skip the float encoder that CUDA needs.
 RUN --mount=type=cache,target=/hub HF_HOME=/hub python -c "\
 from lowtide.config import Settings; \
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle; \
-from lowtide.runtime.cache import prepared_encoder; \
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle; \
+from lowtide.bundle.cache import prepared_encoder; \
 prepared_encoder(Bundle.open(DEFAULT_BUNDLE), Settings().cache_dir, 'cuda')"
 USER lowtide
 

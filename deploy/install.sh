@@ -51,7 +51,7 @@ else
 fi
 
 mkdir -p "$home/bundles" "$etc"
-default=$("$home/bin/python" -I -c 'from lowtide.runtime.bundle import DEFAULT_BUNDLE as b; print(b)')
+default=$("$home/bin/python" -I -c 'from lowtide.bundle.manifest import DEFAULT_BUNDLE as b; print(b)')
 ln -sfn "$default" "$home/bundles/default"
 [ -L "$home/bundles/current" ] || ln -s default "$home/bundles/current"
 install -m 755 "$source/deploy/bundle.sh" "$home/bin/lowtide-bundle"

@@ -14,10 +14,10 @@ from RealtimeSTT import AudioToTextRecorder
 
 from lowtide.audio import RATE
 from lowtide.bench.clips import read_clips, talk
+from lowtide.bundle.cache import prepared_whisper
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
-from lowtide.runtime.cache import prepared_whisper
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import FRAME, load_silero
 
 SECONDS = 150

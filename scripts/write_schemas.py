@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from lowtide.messages import json_schemas
+from lowtide.protocol.messages import json_schemas
 
 folder = Path(__file__).parent.parent / "docs" / "schemas"
 folder.mkdir(exist_ok=True)

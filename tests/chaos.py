@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lowtide.messages import WITHDRAWN_SEQ
+from lowtide.protocol.messages import WITHDRAWN_SEQ
 from rig import DATA, GUARDED, Device, Mosquitto, Relay, Subscriber, eventually
 
 FAULTS = {

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lowtide.audio.files import load_audio
-from lowtide.runtime.models import Models
+from lowtide.features.models import Models
 from lowtide.sample import SAMPLE
 from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Subscriber
 

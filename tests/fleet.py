@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lowtide.backend import database as tables
-from lowtide.messages import WITHDRAWN_SEQ
+from lowtide.protocol.messages import WITHDRAWN_SEQ
 from rig import LOWTIDE, Collector, Mosquitto, Postgres, Subscriber, eventually
 
 

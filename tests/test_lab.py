@@ -11,16 +11,16 @@ from sklearn import metrics as sklearn
 
 from lowtide.audio import RATE
 from lowtide.audio.files import load_audio
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
+from lowtide.device.feature_store import KeptFeatures
 from lowtide.errors import LowtideError
-from lowtide.features.kept import KeptFeatures
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.features.voice import PROSODY_SIZE, Voice, describe_voice
-from lowtide.features.words import Sentence
 from lowtide.pipeline import Pipeline
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from lowtide.sample import SCRIPT
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide_lab import examples
 from lowtide_lab.cache import Cache
 from lowtide_lab.calibrate import calibrate

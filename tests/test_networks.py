@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 from lowtide.audio import RATE
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import ADAPTER, DEFAULT_BUNDLE, ENCODER, FUSION, VOICE
 from lowtide.features.tokens import Reading
 from lowtide.features.voice import PROSODY_SIZE
-from lowtide.runtime.bundle import ADAPTER, DEFAULT_BUNDLE, ENCODER, FUSION, VOICE
-from lowtide.runtime.graph import Graph
-from lowtide.runtime.hub import download
+from lowtide.inference.graph import Graph
 from lowtide.scoring.window import WINDOW
 from lowtide_lab import examples, export, mfcc
 from lowtide_lab.networks.encoder import SentenceEncoder

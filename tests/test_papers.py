@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 import torch
 
+from lowtide.bundle.manifest import Bundle
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
+from lowtide.features.models import Models
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.features.voice import PROSODY_SIZE, Voice
-from lowtide.features.words import Sentence
+from lowtide.inference.graph import Graph
 from lowtide.pipeline import Pipeline
-from lowtide.runtime.bundle import Bundle
-from lowtide.runtime.graph import Graph
-from lowtide.runtime.models import Models
 from lowtide_lab import compare, export
 from lowtide_lab.corpora.corpus import Corpus, Visit
 from lowtide_lab.corpora.read import read_corpus

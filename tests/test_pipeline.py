@@ -6,10 +6,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lowtide.audio import RATE
-from lowtide.features.sentences import count_words, split_sentences
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
+from lowtide.transcripts.sentences import count_words, split_sentences
 
 
 def hear(models, samples, sizes=(RATE,), anticipate=False):

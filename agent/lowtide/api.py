@@ -9,9 +9,9 @@ from lowtide.audio import RATE
 from lowtide.audio.convert import Converter
 from lowtide.config import MODEL, Settings
 from lowtide.errors import LowtideError
+from lowtide.features.models import Models
 from lowtide.pipeline import Event, Pipeline
-from lowtide.runtime.models import Models
-from lowtide.scoring.levels import Assessment
+from lowtide.protocol.levels import Assessment
 
 __all__ = ["Assessment", "Conversation", "Event", "Lowtide", "LowtideError"]
 

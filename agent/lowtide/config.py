@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from lowtide.errors import LowtideError, summarise
-from lowtide.messages import DEVICE_ID
+from lowtide.protocol.messages import DEVICE_ID
 from lowtide.textfiles import read_toml
 
 PREFIX = "LOWTIDE_"

@@ -10,17 +10,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lowtide.audio import RATE, Floats
-from lowtide.features.sentences import count_words
+from lowtide.features.models import Models
 from lowtide.features.turn import Doubt, Turn
 from lowtide.features.voice import describe_voice
-from lowtide.runtime.models import Models
-from lowtide.scoring.levels import Assessment
+from lowtide.protocol.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.window import Window
+from lowtide.speech.endpointing import Segmenter, Utterance
 from lowtide.speech.language import LanguageCheck, Spelling
 from lowtide.speech.quality import Line, is_poor, is_speech
-from lowtide.speech.segmenter import Segmenter, Utterance
 from lowtide.speech.vad import Frame, VoiceActivity
+from lowtide.transcripts.sentences import count_words
 
 TYPED_WORDS_PER_S = 2.5
 

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
+from lowtide.bundle.manifest import CARD, DEFAULT_BUNDLE, FILES, Bundle
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import CARD, DEFAULT_BUNDLE, FILES, Bundle
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.metrics import Outcomes, measure

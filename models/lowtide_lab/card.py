@@ -1,6 +1,6 @@
 """A bundle's model card. `train` writes what the model is; `evaluate` adds what was measured."""
 
-from lowtide.runtime.bundle import Manifest
+from lowtide.bundle.manifest import Manifest
 from lowtide_lab.history import History
 
 _OPEN_DATA = """\

@@ -13,13 +13,13 @@ import joblib
 import numpy as np
 import torch
 
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.features.sentences import count_words
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
-from lowtide.features.words import Sentence
 from lowtide.pipeline import TYPED_WORDS_PER_S
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
+from lowtide.transcripts.sentences import count_words
 from lowtide_lab.cache import Cache, save
 from lowtide_lab.corpora.corpus import Corpus, Visit
 from lowtide_lab.corpora.posts import names_depression, read_posts

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from lowtide.bundle.manifest import CARD, DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
-from lowtide.runtime.bundle import CARD, DEFAULT_BUNDLE, Bundle
 from lowtide_lab.card import model_card
 from lowtide_lab.corpora.posts import require_two_classes
 from lowtide_lab.corpora.read import read_corpus

@@ -15,10 +15,10 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch import Tensor, nn
 
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import ADAPTER, ENCODER, FUSION, MATRICES, VOICE, HubModel
+from lowtide.features.text_encoder import STREAMS
 from lowtide.features.voice import PROSODY_SIZE
-from lowtide.features.words import STREAMS
-from lowtide.runtime.bundle import ADAPTER, ENCODER, FUSION, MATRICES, VOICE, HubModel
-from lowtide.runtime.hub import download
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.encoder import SentenceEncoder

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
+from lowtide.bundle.manifest import Manifest
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import Manifest
 from lowtide_lab.corpora.corpus import Visit
 from lowtide_lab.hearing import Heard
 from lowtide_lab.judge import Judge, Verdict

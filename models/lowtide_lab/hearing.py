@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import joblib
 
+from lowtide.bundle.manifest import ADAPTER, ENCODER, MATRICES, Bundle
 from lowtide.config import Settings
+from lowtide.device.feature_store import KeptSession
 from lowtide.errors import LowtideError
-from lowtide.features.kept import KeptSession
+from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.pipeline import Pipeline
-from lowtide.runtime.bundle import ADAPTER, ENCODER, MATRICES, Bundle
-from lowtide.runtime.models import Models
 from lowtide_lab.cache import Cache, save
 from lowtide_lab.corpora.corpus import Visit
 from lowtide_lab.inputs import Input, Recorded, Typed

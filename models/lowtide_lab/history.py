@@ -8,8 +8,8 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
+from lowtide.bundle.manifest import HISTORY
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import HISTORY
 from lowtide_lab.corpora.corpus import Scale, Visit
 from lowtide_lab.recipe import Recipe
 

@@ -9,10 +9,10 @@ from safetensors.numpy import load_file
 from torch import nn
 
 from lowtide.audio import Floats
+from lowtide.bundle.manifest import FUSION, SPEAKERS, VOICE, Bundle, Manifest
 from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import FUSION, SPEAKERS, VOICE, Bundle, Manifest
-from lowtide.runtime.graph import Graph
-from lowtide.scoring.levels import Assessment
+from lowtide.inference.graph import Graph
+from lowtide.protocol.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.window import WINDOW, Network, Window
 from lowtide_lab.networks.voice import VOICE_SIZE

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lowtide.bundle.manifest import FUSION, MANIFEST
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import FUSION, MANIFEST
 
 
 def writable(folder: Path) -> Path:

@@ -15,9 +15,9 @@ from pydantic import (
 )
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from lowtide.bundle.manifest import HubModel
 from lowtide.errors import LowtideError, summarise
 from lowtide.features.tokens import Reading
-from lowtide.runtime.bundle import HubModel
 from lowtide.textfiles import read_toml
 
 BERT = HubModel(repo="google-bert/bert-base-uncased", revision="86b5e0934494bd15c9632b12f734a8a67f723594")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from lowtide.runtime.bundle import Manifest
+from lowtide.bundle.manifest import Manifest
 
 MISSED = 0.08  # the share of depressed people who get `lower`
 ALARMED = 0.15  # the share of the others who get `elevated`

@@ -8,9 +8,9 @@ import torch
 from safetensors.numpy import save_file
 from sklearn.metrics import roc_auc_score
 
+from lowtide.bundle.manifest import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import ADAPTER, CARD, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab import export
 from lowtide_lab.cache import Cache
 from lowtide_lab.card import model_card

@@ -4,9 +4,9 @@ import inspect
 
 import pytest
 
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
 from lowtide.features import sentences, voice
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from lowtide_lab import cache, card, degrade, examples, hearing
 from lowtide_lab.evaluation import charts, comparison
 from lowtide_lab.inputs import Typed

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 
-from lowtide import systemd, web
+from lowtide import web
 from lowtide.backend.database import Database, DatabaseDown
 from lowtide.backend.gaps import record_progress, record_subscription
 from lowtide.backend.intake import Malformed, Received, read_packet
@@ -16,8 +16,9 @@ from lowtide.backend.login import staff_password
 from lowtide.backend.staff import staff_app
 from lowtide.backend.subscription import Packet, Subscribed, Subscription
 from lowtide.config import Settings
-from lowtide.delivery.broker import Broker
-from lowtide.messages import now, rfc3339
+from lowtide.device import systemd
+from lowtide.mqtt.broker import Broker
+from lowtide.protocol.messages import now, rfc3339
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from sqlalchemy import Boolean, Column, Double, Integer, Text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from lowtide.errors import LowtideError
-from lowtide.messages import new_id
+from lowtide.protocol.messages import new_id
 
 FORMAT = 1
 _CREATING = 7_461_193  # any number, for PostgreSQL's advisory lock

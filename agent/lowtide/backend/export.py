@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from lowtide.backend.database import Database, sessions
 from lowtide.backend.fhir import entry
 from lowtide.config import Settings
-from lowtide.messages import Risk
+from lowtide.protocol.messages import Risk
 
 _PAGE = 1000
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")

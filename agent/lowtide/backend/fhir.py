@@ -3,7 +3,7 @@
 import uuid
 from typing import Any
 
-from lowtide.messages import Risk, rfc3339
+from lowtide.protocol.messages import Risk, rfc3339
 
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 _MACHINE_MADE = {

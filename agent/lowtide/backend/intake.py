@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lowtide.errors import summarise
-from lowtide.messages import WITHDRAWN_SEQ, Alert, DeviceId, Questionnaire, Risk, State
+from lowtide.protocol.messages import WITHDRAWN_SEQ, Alert, DeviceId, Questionnaire, Risk, State
 
 MAX_MESSAGE_BYTES = 65_536
 

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 
 from lowtide.backend.database import Database, alerts, devices, sessions, set_aside, updates
 from lowtide.backend.intake import Health, Malformed, Received
-from lowtide.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
+from lowtide.protocol.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
 
 _KEPT_OF_MALFORMED = 4096
 _REORDERED = timedelta(seconds=30)

@@ -9,9 +9,9 @@ from fastapi import HTTPException
 
 from lowtide.backend.database import Database, logins
 from lowtide.config import Settings
+from lowtide.device.inbox import Allowance
 from lowtide.errors import LowtideError
-from lowtide.inbox import Allowance
-from lowtide.messages import now, rfc3339
+from lowtide.protocol.messages import now, rfc3339
 from lowtide.textfiles import read_text
 
 SHIFT_S = 12 * 3600

@@ -10,15 +10,25 @@ from contextlib import closing
 
 from lowtide import __version__
 from lowtide.config import Settings
-from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Link
+from lowtide.device.session import Session
 from lowtide.errors import LowtideError
 from lowtide.features.turn import Turn
-from lowtide.messages import Alert, Consent, ModelInfo, Questionnaire, Risk, State, Status, new_id, topic
+from lowtide.mqtt.broker import Broker
+from lowtide.mqtt.link import Link
 from lowtide.pipeline import Event
-from lowtide.scoring.levels import Assessment, Reason, level_of
+from lowtide.protocol.levels import Assessment, Reason, level_of
+from lowtide.protocol.messages import (
+    Alert,
+    Consent,
+    ModelInfo,
+    Questionnaire,
+    Risk,
+    State,
+    Status,
+    new_id,
+    topic,
+)
 from lowtide.scoring.scorer import LEAST_SPEECH_S
-from lowtide.session import Session
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from lowtide.backend.database import (
 from lowtide.backend.export import FORMATS
 from lowtide.backend.login import SHIFT_S, Logins
 from lowtide.backend.subscription import Subscription
-from lowtide.messages import COMMAND, DeviceId, Label, new_id, now, rfc3339
+from lowtide.protocol.messages import COMMAND, DeviceId, Label, new_id, now, rfc3339
 
 _COOKIE = "lowtide_staff"
 _SESSIONS, _ALERTS, _ACKNOWLEDGED = 100, 200, 5

@@ -11,9 +11,9 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from lowtide.delivery.broker import Broker
 from lowtide.errors import LowtideError
-from lowtide.messages import Command, now, rfc3339, topic
+from lowtide.mqtt.broker import Broker
+from lowtide.protocol.messages import Command, now, rfc3339, topic
 
 log = logging.getLogger(__name__)
 

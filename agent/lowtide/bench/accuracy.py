@@ -8,8 +8,8 @@ from faster_whisper.vad import get_vad_model
 
 from lowtide.audio import Floats
 from lowtide.bench.clips import Clip
-from lowtide.runtime.graph import Graph
-from lowtide.speech.segmenter import find_utterances
+from lowtide.inference.graph import Graph
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import FRAME, VoiceActivity
 
 _SPELLED = {"mr": "mister", "mrs": "missus", "dr": "doctor", "ok": "okay"}

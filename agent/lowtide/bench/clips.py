@@ -9,9 +9,9 @@ import numpy as np
 from lowtide.audio import RATE, Floats
 from lowtide.audio.files import load_audio
 from lowtide.errors import LowtideError
-from lowtide.runtime.graph import Graph
+from lowtide.inference.graph import Graph
 from lowtide.sample import ANSWERS, SAMPLE
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.textfiles import read_text
 
 _AUDIO = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".m4a", ".webm")

@@ -17,10 +17,10 @@ import soundfile
 
 from lowtide.audio import RATE, Floats
 from lowtide.config import PREFIX, Settings
-from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Link
 from lowtide.errors import LowtideError
-from lowtide.messages import new_id, topic
+from lowtide.mqtt.broker import Broker
+from lowtide.mqtt.link import Link
+from lowtide.protocol.messages import new_id, topic
 
 _WATCH_S = 10
 _PATIENCE_S = 120

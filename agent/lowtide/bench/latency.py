@@ -15,12 +15,12 @@ from lowtide.audio.playback import Playback
 from lowtide.audio.source import Block
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
-from lowtide.daemon import Daemon
-from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Link
-from lowtide.messages import new_id, topic
-from lowtide.runtime.graph import Graph
-from lowtide.speech.segmenter import Segmenter
+from lowtide.device.daemon import Daemon
+from lowtide.inference.graph import Graph
+from lowtide.mqtt.broker import Broker
+from lowtide.mqtt.link import Link
+from lowtide.protocol.messages import new_id, topic
+from lowtide.speech.endpointing import Segmenter
 from lowtide.speech.vad import VoiceActivity
 
 

@@ -20,14 +20,14 @@ from lowtide.bench import accuracy, footprint, latency
 from lowtide.bench.clips import read_clips, short_answers, talk
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
-from lowtide.delivery.broker import Broker
-from lowtide.delivery.embedded import embedded_broker
 from lowtide.errors import LowtideError
+from lowtide.features.models import Models
+from lowtide.inference.heap import release_spare_memory
+from lowtide.mqtt.broker import Broker
+from lowtide.mqtt.embedded import embedded_broker
 from lowtide.pipeline import Pipeline
-from lowtide.runtime.heap import release_spare_memory
-from lowtide.runtime.models import Models
+from lowtide.speech.endpointing import Utterance, find_utterances
 from lowtide.speech.quality import is_speech
-from lowtide.speech.segmenter import Utterance, find_utterances
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from faster_whisper import WhisperModel
 
 from lowtide.audio import Floats
+from lowtide.bundle.cache import prepared_whisper
 from lowtide.config import Settings
-from lowtide.runtime.cache import prepared_whisper
-from lowtide.runtime.models import Models
+from lowtide.features.models import Models
 
 
 class StockWhisper:

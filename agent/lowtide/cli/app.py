@@ -112,7 +112,7 @@ def score(
 @with_settings(*MODEL)
 def prepare(settings: Settings) -> None:
     """Download and convert the models, so that later starts need no network."""
-    from lowtide.runtime.models import Models
+    from lowtide.features.models import Models
 
     print(f"{Models.load(settings).manifest.id} is ready in {settings.cache_dir}.")
 

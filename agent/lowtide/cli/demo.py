@@ -11,10 +11,10 @@ from paho.mqtt.client import MQTTMessage
 from lowtide.cli.run import supervised
 from lowtide.cli.view import LiveView
 from lowtide.config import Settings
-from lowtide.delivery.embedded import embedded_broker
-from lowtide.delivery.link import Link
-from lowtide.messages import Alert, Risk, topic
+from lowtide.mqtt.embedded import embedded_broker
+from lowtide.mqtt.link import Link
 from lowtide.pipeline import Event
+from lowtide.protocol.messages import Alert, Risk, topic
 from lowtide.sample import SAMPLE
 
 _DEVICE = "demo"
@@ -23,7 +23,7 @@ _DEVICE = "demo"
 def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
     source = settings.input if kiosk or "input" in settings.model_fields_set else None
     if not kiosk and "log_level" not in settings.model_fields_set:  # the view says it better
-        for part in ("daemon", "delivery", "listener"):
+        for part in ("device", "mqtt"):
             logging.getLogger(f"lowtide.{part}").setLevel(logging.WARNING)
     view, ended = LiveView(), threading.Event()
 

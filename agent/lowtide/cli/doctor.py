@@ -18,16 +18,16 @@ from lowtide.audio.files import load_audio
 from lowtide.audio.microphone import input_names
 from lowtide.audio.source import Source
 from lowtide.config import Settings
-from lowtide.daemon import is_microphone, open_source
-from lowtide.delivery.broker import Broker
-from lowtide.delivery.link import Link
+from lowtide.device.daemon import is_microphone, open_source
+from lowtide.device.session import Session
 from lowtide.errors import LowtideError
-from lowtide.messages import DOCTOR, Consent, ModelInfo, Reply, new_id, topic
+from lowtide.features.models import Models
+from lowtide.mqtt.broker import Broker
+from lowtide.mqtt.link import Link
+from lowtide.offline.recordings import play_file
 from lowtide.pipeline import Pipeline
-from lowtide.recordings import play_file
-from lowtide.runtime.models import Models
+from lowtide.protocol.messages import DOCTOR, Consent, ModelInfo, Reply, new_id, topic
 from lowtide.sample import SAMPLE
-from lowtide.session import Session
 
 _LISTEN_S = 3
 _NOISY_DB, _FAINT_DB = -35, -80

@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 from lowtide.cli.app import needs_extra, stop_on_signals
 from lowtide.config import Settings
-from lowtide.daemon import Daemon, is_microphone
-from lowtide.delivery.broker import Broker
+from lowtide.device.daemon import Daemon, is_microphone
+from lowtide.mqtt.broker import Broker
 
 
 def run_daemon(settings: Settings, *, kiosk: bool) -> None:
@@ -27,7 +27,7 @@ def supervised(settings: Settings, broker: Broker, *, kiosk: bool) -> Iterator[D
         stop_on_signals(daemon.stop)
         if settings.metrics_port:
             with needs_extra("metrics"):
-                from lowtide.metrics import serve_metrics
+                from lowtide.device.metrics import serve_metrics
 
             serve_metrics(daemon, settings.metrics_host, settings.metrics_port)
         yield daemon

@@ -10,13 +10,13 @@ from rich.console import Console
 from lowtide.cli import complain
 from lowtide.cli.view import describe
 from lowtide.config import Settings
+from lowtide.device.session import Session, model_info
 from lowtide.errors import LowtideError
+from lowtide.features.models import Models
 from lowtide.features.turn import Turn
-from lowtide.messages import Alert, Consent, Risk
+from lowtide.offline.recordings import play_file
 from lowtide.pipeline import Pipeline
-from lowtide.recordings import play_file
-from lowtide.runtime.models import Models
-from lowtide.session import Session, model_info
+from lowtide.protocol.messages import Alert, Consent, Risk
 
 
 def score_files(settings: Settings, files: list[str], as_json: bool, transcript: bool) -> bool:

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lowtide.features.turn import Turn
-from lowtide.messages import Alert, Risk
+from lowtide.protocol.messages import Alert, Risk
 
 _COLOURS = {"lower": "green", "indeterminate": "yellow", "elevated": "red", "unassessed": "dim"}
 _BAR = 20

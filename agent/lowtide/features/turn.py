@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
-from lowtide.features.words import Sentence
 
 Doubt = Literal["poor_audio", "unsupported_language"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lowtide.audio import RATE, Floats
-from lowtide.speech.segmenter import Utterance
+from lowtide.speech.endpointing import Utterance
 
 PROSODY_SIZE = 8
 _LEVEL = 0.05

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lowtide.audio.source import Block
 from lowtide.features.turn import Turn
-from lowtide.kiosk.remote import Remote
 from lowtide.kiosk.script import Script
-from lowtide.messages import Alert, Risk
 from lowtide.pipeline import Event
+from lowtide.protocol.messages import Alert, Risk
+from lowtide.server.remote import Remote
 
 log = logging.getLogger(__name__)
 

@@ -15,13 +15,13 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel
 
 from lowtide.audio.files import decode_audio
-from lowtide.daemon import Daemon
+from lowtide.device.daemon import Daemon
+from lowtide.device.listener import LIMIT_S
+from lowtide.device.session import Session, model_info
 from lowtide.errors import LowtideError
-from lowtide.listener import LIMIT_S
-from lowtide.messages import Alert, Consent, Risk
+from lowtide.offline.recordings import play_samples, play_text
 from lowtide.pipeline import Pipeline
-from lowtide.recordings import play_samples, play_text
-from lowtide.session import Session, model_info
+from lowtide.protocol.messages import Alert, Consent, Risk
 from lowtide.web import stream_body
 
 MAX_TEXT_BYTES, MAX_RECORDING_BYTES = 100_000, 50_000_000

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lowtide.errors import LowtideError, summarise
-from lowtide.messages import Label
+from lowtide.protocol.messages import Label
 from lowtide.textfiles import read_toml
 
 DEFAULT_SCRIPT = Path(__file__).parent / "check-in" / "script.toml"

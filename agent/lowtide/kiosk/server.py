@@ -12,13 +12,13 @@ from fastapi.staticfiles import StaticFiles
 
 from lowtide import web
 from lowtide.config import Settings
-from lowtide.daemon import Daemon
+from lowtide.device.daemon import Daemon
 from lowtide.errors import LowtideError
-from lowtide.kiosk.access import Gate, api_token, token_file
-from lowtide.kiosk.api import LocalApi
 from lowtide.kiosk.check_in import CheckIn
-from lowtide.kiosk.remote import Remote
 from lowtide.kiosk.script import DEFAULT_SCRIPT, Script
+from lowtide.server.access import Gate, api_token, token_file
+from lowtide.server.api import LocalApi
+from lowtide.server.remote import Remote
 
 log = logging.getLogger(__name__)
 

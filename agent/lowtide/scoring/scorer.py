@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from lowtide.audio import Floats
+from lowtide.bundle.manifest import Manifest
 from lowtide.features.turn import Doubt, Turn
 from lowtide.features.voiceprints import voiceprints
-from lowtide.runtime.bundle import Manifest
-from lowtide.scoring.levels import Assessment, Level, Reason, level_of
+from lowtide.protocol.levels import Assessment, Level, Reason, level_of
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.speakers import Speakers
 from lowtide.scoring.window import Pool, Window

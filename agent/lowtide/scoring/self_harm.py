@@ -3,8 +3,8 @@
 from collections import deque
 from dataclasses import replace
 
+from lowtide.bundle.manifest import SelfHarmRule
 from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import SelfHarmRule
 from lowtide.scoring.window import REACH, weigh
 
 _SMALL_TALK_S = 15  # of speech, so that a string of curt answers is none

@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from lowtide.audio import Floats
-from lowtide.speech.transcriber import ShortWindow
+from lowtide.speech.asr import ShortWindow
 from lowtide.speech.vad import Frame
 
 _EXCERPT_FRAMES = 188  # 6 s, so that the verdict is in before 10 s of speech earn a score

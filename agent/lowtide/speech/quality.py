@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowtide.audio import RATE, Floats
-from lowtide.speech.segmenter import Utterance
+from lowtide.speech.endpointing import Utterance
 from lowtide.speech.vad import FRAME, Frame
 
 _SURELY_A_VOICE, _QUIET_ROOM_DB = 0.87, 15

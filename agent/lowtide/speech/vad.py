@@ -10,7 +10,7 @@ import webrtcvad
 from faster_whisper.utils import get_assets_path
 
 from lowtide.audio import RATE, Floats
-from lowtide.runtime.graph import Graph
+from lowtide.inference.graph import Graph
 
 FRAME = 512
 _WEBRTC_FRAME = 480

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lowtide.features.kept import KeptSession
+from lowtide.device.feature_store import KeptSession
 from lowtide_lab.inputs import Input
 
 Sex = Literal["female", "male"]

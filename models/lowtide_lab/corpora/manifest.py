@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from lowtide.features.sentences import split_sentences
 from lowtide.textfiles import read_text
+from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
 from lowtide_lab.corpora.table import Row, read_table
 from lowtide_lab.inputs import Clip, Recorded, Typed

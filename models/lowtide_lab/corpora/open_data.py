@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lowtide.errors import LowtideError
-from lowtide.features.sentences import split_sentences
+from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
 from lowtide_lab.inputs import Typed
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from lowtide.errors import LowtideError
-from lowtide.features.sentences import split_sentences
+from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.corpora.corpus import Corpus, Visit
 from lowtide_lab.corpora.table import Row, read_table
 from lowtide_lab.inputs import Typed

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
+from lowtide.device import feature_store as kept
 from lowtide.errors import LowtideError
-from lowtide.features import kept
 from lowtide_lab.corpora import daic, eatd, open_data
 from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
 from lowtide_lab.corpora.manifest import read_manifest

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from lowtide.audio import RATE
+from lowtide.bundle.manifest import Bundle
 from lowtide.features.turn import Turn
 from lowtide.pipeline import Pipeline
-from lowtide.runtime.bundle import Bundle
 from lowtide_lab.corpora.open_data import files
 from lowtide_lab.evaluation.metrics import Array, Outcomes, auc
 from lowtide_lab.evaluation.results import Check, counted

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from lowtide.bundle.manifest import Bundle
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide.runtime.bundle import Bundle
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.folds import Split, calibrated_on, cross_validate, require_both_kinds, split_by_person

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowtide.features.words import Sentence
+from lowtide.features.text_encoder import Sentence
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.evaluation.trial import Trial
 from lowtide_lab.hearing import Ears, Heard

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from lowtide.bundle.manifest import Bundle
 from lowtide.config import Settings
-from lowtide.features.sentences import count_words
 from lowtide.features.voice import Voice, describe_voice
-from lowtide.runtime.bundle import Bundle
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import load_silero
+from lowtide.transcripts.sentences import count_words
 from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Visit
 from lowtide_lab.corpora.read import read_corpus

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import Bundle
 from lowtide.config import Settings
 from lowtide.features.turn import Turn
-from lowtide.runtime.bundle import Bundle
-from lowtide.runtime.hub import download
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide_lab import examples
 from lowtide_lab.cache import Cache

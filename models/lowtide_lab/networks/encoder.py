@@ -7,8 +7,8 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from lowtide.runtime.bundle import HubModel
-from lowtide.runtime.hub import download
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import HubModel
 from lowtide_lab.examples import ABOUT_THE_SPEAKER, TAGS
 
 HARM_FEATURE = 1 + TAGS.index("harm")  # an embedding is the severity, the tags, and the mean state

@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import Tensor, nn
 
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
-from lowtide.runtime.bundle import DEFAULT_BUNDLE, Bundle
-from lowtide.runtime.hub import download
 from lowtide.sample import SCRIPT
 from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Corpus

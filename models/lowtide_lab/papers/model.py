@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lowtide.features.sentences import split_sentences
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
-from lowtide.features.words import Sentence
 from lowtide.scoring.window import WINDOW
+from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.corpus import Corpus
 from lowtide_lab.hearing import Heard

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import HubModel
 from lowtide.features.tokens import Reading
-from lowtide.runtime.bundle import HubModel
-from lowtide.runtime.hub import download
 from lowtide_lab.cache import Cache
 from lowtide_lab.networks.encoder import pretrained
 from lowtide_lab.papers.readers import Tokens

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lowtide.runtime.bundle import SelfHarmRule
+from lowtide.bundle.manifest import SelfHarmRule
 from lowtide_lab import examples
 from lowtide_lab.hearing import Ears
 from lowtide_lab.networks.encoder import HARM_FEATURE

@@ -13,8 +13,8 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from lowtide.features.sentences import split_sentences
-from lowtide.runtime.hub import download
+from lowtide.bundle.hub import download
+from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab import examples
 from lowtide_lab.cache import Cache
 from lowtide_lab.corpora import open_data

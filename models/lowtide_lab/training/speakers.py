@@ -11,7 +11,7 @@ from lowtide.audio.files import load_audio
 from lowtide.features.voice import describe_voice
 from lowtide.features.voiceprints import PRINT_SIZE, voiceprints
 from lowtide.scoring.speakers import Speakers
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import load_silero
 from lowtide_lab import degrade
 from lowtide_lab.mfcc import device_mfcc

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lowtide.audio import Floats
 from lowtide.audio.files import load_audio
 from lowtide.features.voice import Voice, describe_voice
-from lowtide.speech.segmenter import find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import load_silero
 from lowtide_lab import degrade
 from lowtide_lab.corpora.open_data import ActedClip

@@ -1,0 +1,1 @@
+"""Model files: bundles, hub weights, and the cache of converted models."""

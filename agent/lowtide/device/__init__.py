@@ -1,0 +1,1 @@
+"""The daemon: its sessions, its commands and what it keeps."""

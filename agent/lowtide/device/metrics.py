@@ -1,0 +1,47 @@
+"""Prometheus metrics. They count; none holds a score, a level or a subject."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, start_http_server
+
+from lowtide.audio.source import Block
+from lowtide.device.daemon import Daemon
+from lowtide.errors import LowtideError
+from lowtide.protocol.messages import Risk
+
+_BUCKETS_S = (0.55, 0.6, 0.7, 0.9, 1.2, 2, 5, 10, 30)
+
+
+def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
+    registry, listener = CollectorRegistry(), daemon.listener
+    latency = Histogram(
+        "lowtide_latency_seconds",
+        "From the end of speech to its update.",
+        buckets=_BUCKETS_S,
+        registry=registry,
+    )
+    sessions = Counter("lowtide_sessions", "Sessions that ended.", ["ended_by"], registry=registry)
+    abstentions = Counter(
+        "lowtide_abstentions", "Sessions that ended unassessed.", ["reason"], registry=registry
+    )
+    overflows = Counter("lowtide_overflows", "Gaps in the sound.", registry=registry)
+    backlog = Gauge("lowtide_backlog_seconds", "Sound that waits to be heard.", registry=registry)
+    backlog.set_function(lambda: listener.backlog_s)
+    depth = Gauge("lowtide_outbox_depth", "Messages that wait for the broker.", registry=registry)
+    depth.set_function(lambda: daemon.outbox.depth)
+
+    def observe(news: object) -> None:
+        if isinstance(news, Block) and news.lost:
+            overflows.inc()
+        elif isinstance(news, Risk) and news.final and news.ended_by != "withdrawn":
+            sessions.labels(news.ended_by).inc()
+            for reason in news.reasons if news.level == "unassessed" else ():
+                abstentions.labels(reason).inc()
+        elif isinstance(news, Risk) and news.audio_end_s is not None:
+            latency.observe(listener.quiet_s + listener.backlog_s)
+
+    listener.observers.append(observe)
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise LowtideError(
+            f"Cannot serve metrics on {host}:{port}: {error}. Give another --metrics-port."
+        ) from error

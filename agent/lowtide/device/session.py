@@ -1,0 +1,83 @@
+"""One conversation, and the messages that tell of it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+from lowtide.bundle.manifest import Manifest
+from lowtide.pipeline import Event
+from lowtide.protocol.levels import Assessment
+from lowtide.protocol.messages import WITHDRAWN_SEQ, Alert, Consent, EndedBy, ModelInfo, Risk, new_id
+
+
+def model_info(manifest: Manifest) -> ModelInfo:
+    return ModelInfo(id=manifest.id, thresholds=manifest.thresholds, validated_on=manifest.validated_on)
+
+
+class Session:
+    def __init__(
+        self,
+        device: str,
+        model: ModelInfo,
+        consent: Consent,
+        subject: str | None = None,
+        id: str | None = None,
+    ) -> None:
+        self.id = id or new_id()
+        self.assessment = Assessment()
+        self.ended_by: EndedBy | None = None
+        self._device, self._model, self._consent, self._subject = device, model, consent, subject
+        self._seq = 0
+        self._alerts = 0
+
+    def begin(self) -> Risk:
+        return self._next()
+
+    def report(self, events: Iterable[Event]) -> list[Risk | Alert]:
+        messages: list[Risk | Alert] = []
+        for event in events:
+            self.assessment = event.assessment
+            if event.self_harm:
+                self._alerts += 1
+                messages.append(
+                    Alert(
+                        device=self._device,
+                        session=self.id,
+                        subject=self._subject,
+                        audio_end_s=event.turn.end_s,
+                    )
+                )
+            if event.turn.counted:
+                messages.append(self._next())
+        return messages
+
+    def end(self, ended_by: EndedBy, assessment: Assessment) -> Risk:
+        self.assessment, self.ended_by = assessment, ended_by
+        return self._next(ended_by)
+
+    def provisional_final(self) -> Risk:
+        """What to send at the next start, should this process die before the session ends."""
+        interrupted = replace(self.assessment, reasons=(*self.assessment.reasons, "interrupted"))
+        return self._risk(self._seq + 1, interrupted, "crash")
+
+    def withdrawal(self) -> Risk:
+        """Outranks every other message of the session, and says nothing of the person."""
+        risk = self._risk(WITHDRAWN_SEQ, Assessment(reasons=("withdrawn",)), "withdrawn")
+        return risk.model_copy(update={"subject": None, "alerts": 0})
+
+    def _next(self, ended_by: EndedBy | None = None) -> Risk:
+        self._seq += 1
+        return self._risk(self._seq, self.assessment, ended_by)
+
+    def _risk(self, seq: int, assessment: Assessment, ended_by: EndedBy | None) -> Risk:
+        return Risk(
+            device=self._device,
+            session=self.id,
+            subject=self._subject,
+            seq=seq,
+            final=ended_by is not None,
+            ended_by=ended_by,
+            alerts=self._alerts,
+            consent=self._consent,
+            model=self._model,
+            **asdict(assessment),
+        )

@@ -1,0 +1,107 @@
+"""Every model that the pipeline needs, loaded once and warm. They hold nothing of any session."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from lowtide.audio import RATE, Floats
+from lowtide.bundle.cache import prepared_encoder, prepared_whisper
+from lowtide.bundle.manifest import (
+    DEFAULT_BUNDLE,
+    ENCODER,
+    FUSION,
+    MATRICES,
+    SPEAKERS,
+    VOICE,
+    Bundle,
+    Manifest,
+)
+from lowtide.config import Settings
+from lowtide.features.text_encoder import TextEncoder
+from lowtide.features.tokens import Reading
+from lowtide.features.voice import Mfcc
+from lowtide.inference.graph import Graph
+from lowtide.inference.heap import release_spare_memory
+from lowtide.inference.placement import Placement, onnx_lacks, whisper_lacks
+from lowtide.speech.asr import Transcriber
+from lowtide.speech.endpointing import Utterance
+from lowtide.speech.language import LanguageFinder
+from lowtide.speech.vad import load_silero
+
+_HUSH = Utterance(0, RATE, np.zeros(RATE, np.float32), np.zeros(1, np.float32))
+
+
+@dataclass(frozen=True)
+class Models:
+    manifest: Manifest
+    silero: Graph
+    transcriber: Transcriber
+    language_finder: LanguageFinder
+    mfcc: Mfcc
+    encoder: TextEncoder
+    voice_network: Graph
+    fusion: Graph
+    speakers: Floats
+    why_not_cuda: dict[str, str]
+
+    @classmethod
+    def load(cls, settings: Settings | None = None) -> Self:
+        """Load the bundle that `settings` names, fetching and converting hub weights on first use."""
+        settings = settings or Settings()
+        bundle, placement = Bundle.open(settings.bundle or DEFAULT_BUNDLE), Placement(settings)
+        matrices = load_file(bundle.folder / MATRICES)
+        models = cls(
+            bundle.manifest.with_whisper(settings.whisper),
+            load_silero(),
+            placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
+            placement.load_on_cpu(partial(_language_finder, bundle, settings)),
+            Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
+            placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
+            Graph(bundle.folder / VOICE),
+            placement.load("fusion", partial(_fusion, bundle), onnx_lacks),
+            load_file(bundle.folder / SPEAKERS)["projection"],
+            placement.why_not_cuda,
+        )
+        release_spare_memory()
+        return models
+
+    @property
+    def accelerators(self) -> dict[str, str]:
+        return {
+            "whisper": self.transcriber.device,
+            "bert": self.encoder.graph.device,
+            "fusion": self.fusion.device,
+        }
+
+
+def _transcriber(bundle: Bundle, settings: Settings, device: str) -> Transcriber:
+    manifest = bundle.manifest.with_whisper(settings.whisper)
+    folder = prepared_whisper(manifest.whisper, settings.cache_dir)
+    transcriber = Transcriber(folder, manifest.language, device, settings.threads)
+    transcriber.transcribe(_HUSH)
+    return transcriber
+
+
+def _language_finder(bundle: Bundle, settings: Settings, device: str) -> LanguageFinder:
+    folder = prepared_whisper(bundle.manifest.language_finder, settings.cache_dir)
+    finder = LanguageFinder(folder, bundle.manifest.language, device, settings.threads)
+    finder.share(_HUSH.samples)
+    return finder
+
+
+def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
+    folder = prepared_encoder(bundle, settings.cache_dir, device)
+    graph = Graph(folder / ENCODER, settings.threads, device)
+    reading = Reading(bundle.manifest.hypothesis, bundle.manifest.stop_words)
+    encoder = TextEncoder(graph, sorted(folder.glob("tokenizer*.json")), reading)
+    encoder.encode("Warming up.")
+    return encoder
+
+
+def _fusion(bundle: Bundle, device: str) -> Graph:
+    fusion = Graph(bundle.folder / FUSION, device=device)
+    fusion.run(**{name: np.zeros(fusion.shape_of(name), np.float32) for name in ("words", "voices")})
+    return fusion

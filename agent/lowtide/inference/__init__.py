@@ -1,0 +1,1 @@
+"""ONNX Runtime sessions, the choice of accelerator, and quantisation."""

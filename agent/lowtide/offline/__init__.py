@@ -1,0 +1,1 @@
+"""Whole files through the pipeline, as fast as the machine goes."""

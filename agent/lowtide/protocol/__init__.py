@@ -1,0 +1,1 @@
+"""Messages, levels and reasons: all that crosses the wire."""

@@ -1,1 +1,0 @@
-"""Model files: bundles, hub weights, and the runtimes that load them."""

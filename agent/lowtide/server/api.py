@@ -1,0 +1,167 @@
+"""The local API: the commands of MQTT, sound over a WebSocket, and scoring a text or a recording."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Annotated, Any
+
+from fastapi import (
+    APIRouter,
+    Depends,
+    HTTPException,
+    Query,
+    Request,
+    Response,
+    WebSocket,
+    WebSocketDisconnect,
+)
+from fastapi.security import HTTPBearer
+
+from lowtide.audio.convert import CHANNELS, RATES
+from lowtide.audio.pushed import Pushed
+from lowtide.device.control import MAX_COMMAND_BYTES, parse
+from lowtide.kiosk.score import ScoreQueue
+from lowtide.protocol.messages import Alert, Reply, Risk, SessionCommand, Start, Status, canonical_id
+from lowtide.server.remote import Remote
+from lowtide.web import read_body
+
+_AHEAD_S = 5
+_REMEMBERED = 100
+_CODES = {
+    None: 200,
+    "invalid": 400,
+    "no_consent": 403,
+    "unknown_session": 404,
+    "busy": 409,
+    "expired": 410,
+    "fault": 503,
+}
+
+
+_Waiting = asyncio.Queue[Risk | Alert | None]
+
+
+def _takes(content: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """These routes read their own bodies, to refuse a large one early; OpenAPI must be told."""
+    return {
+        "requestBody": {"required": True, "content": {kind: {"schema": s} for kind, s in content.items()}}
+    }
+
+
+class LocalApi:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self._latest: dict[str, Risk] = {}
+        self._scores = ScoreQueue(remote.daemon)
+        remote.daemon.listener.observers.append(self._remember)
+
+    def routes(self) -> APIRouter:
+        router = APIRouter(prefix="/v1")
+        documented: dict[str, Any] = {"dependencies": [Depends(HTTPBearer(auto_error=False))]}
+        command = {"oneOf": [Start.model_json_schema(), SessionCommand.model_json_schema()]}
+        scorable = {"text/plain": {"type": "string"}, "audio/*": {"type": "string", "format": "binary"}}
+        router.get("/status", **documented)(self.status)
+        router.get("/sessions/{session}", **documented)(self.session)
+        router.post("/commands", openapi_extra=_takes({"application/json": command}), **documented)(
+            self.command
+        )
+        router.post("/score", openapi_extra=_takes(scorable), **documented)(self._scores.score)
+        router.websocket("/messages")(self.messages)
+        router.websocket("/audio")(self.audio)
+        return router
+
+    async def status(self) -> Status:
+        return self._remote.daemon.status()
+
+    async def session(self, session: str) -> Risk:
+        """The latest risk message of a recent session."""
+        if risk := self._latest.get(canonical_id(session)):
+            return risk
+        raise HTTPException(
+            404, f"That is none of the last {_REMEMBERED} sessions since this device started."
+        )
+
+    async def command(self, request: Request, response: Response) -> Reply:
+        """Any of the MQTT commands."""
+        command = parse(await read_body(request, MAX_COMMAND_BYTES))
+        reply = command if isinstance(command, Reply) else await self._remote.send(command, "http")
+        response.status_code = _CODES[reply.error]
+        return reply
+
+    async def messages(self, socket: WebSocket) -> None:
+        """Every risk and alert message, as it is made."""
+        with self._collecting() as waiting, suppress(WebSocketDisconnect):
+            await socket.accept()
+            async with _forwarding(waiting, socket, None):
+                while (await socket.receive())["type"] == "websocket.receive":
+                    pass
+
+    async def audio(
+        self,
+        socket: WebSocket,
+        rate: Annotated[int, Query(ge=RATES.start, le=RATES[-1])] = 16_000,
+        channels: Annotated[int, Query(ge=CHANNELS.start, le=CHANNELS[-1])] = 1,
+    ) -> None:
+        """A `start` command, then 16-bit PCM, then any text to end it. The session's messages come back."""
+        await socket.accept()
+        command, source = parse(((await socket.receive()).get("text") or "").encode()), Pushed(rate, channels)
+        if isinstance(command, SessionCommand):
+            command = Reply(id=command.id, ok=False, error="invalid", detail="Begin with a start command.")
+        with self._collecting() as waiting, suppress(WebSocketDisconnect):
+            reply = (
+                command if isinstance(command, Reply) else await self._remote.send(command, "http", source)
+            )
+            with suppress(WebSocketDisconnect):  # the session must still be ended
+                await socket.send_text(reply.model_dump_json())
+            if reply.session and source.used:  # a repeated id gets its reply, and opens nothing
+                async with _forwarding(waiting, socket, reply.session):
+                    await self._feed(socket, source, reply.session)
+            with suppress(RuntimeError):  # it has closed already
+                await socket.close()
+
+    async def _feed(self, socket: WebSocket, source: Pushed, session: str) -> None:
+        try:
+            while (
+                self._remote.session_id == session
+                and (pcm := (await socket.receive()).get("bytes")) is not None
+            ):
+                source.push(pcm)
+                while source.backlog_s > _AHEAD_S and self._remote.session_id == session:
+                    await asyncio.sleep(0.05)
+        finally:
+            await asyncio.wrap_future(self._remote.end(session, "end_of_input"))
+
+    @contextmanager
+    def _collecting(self) -> Iterator[_Waiting]:
+        loop, waiting = asyncio.get_running_loop(), _Waiting()
+
+        def observe(news: object) -> None:
+            if isinstance(news, Risk | Alert) and not loop.is_closed():
+                loop.call_soon_threadsafe(waiting.put_nowait, news)
+
+        with self._remote.watching(observe):
+            yield waiting
+
+    def _remember(self, news: object) -> None:
+        if isinstance(news, Risk):
+            self._latest[news.session] = news
+            if len(self._latest) > _REMEMBERED:
+                del self._latest[next(iter(self._latest))]
+
+
+@asynccontextmanager
+async def _forwarding(waiting: _Waiting, socket: WebSocket, session: str | None) -> AsyncIterator[None]:
+    """Send on the messages of `session`, or of all, until the block has ended and none is left."""
+
+    async def forward() -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while message := await waiting.get():
+                if session in (None, message.session):
+                    await socket.send_text(message.model_dump_json())
+
+    forwarder = asyncio.create_task(forward())
+    try:
+        yield
+    finally:
+        waiting.put_nowait(None)
+        await forwarder

@@ -1,0 +1,96 @@
+"""Whisper, with a window no longer than the utterance needs."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+from faster_whisper.feature_extractor import FeatureExtractor
+from faster_whisper.tokenizer import Tokenizer
+from tokenizers import Tokenizer as Vocabulary
+
+from lowtide.audio import RATE, Floats
+from lowtide.speech.endpointing import Utterance
+
+WINDOW_S = 30  # what Whisper was trained on
+_SHORTEST_WINDOW_S = 5  # below this it invents phrases for short answers
+_TAIL_STRIDE = 4
+_TOKENS_PER_S = 10  # twice what fast talk needs, so that a loop ends soon
+_LOOP_COMPRESSION = 2.4
+_PEAK = 0.5
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    confidence: float  # the mean log probability of its tokens; minus infinity for no words, or a loop
+
+
+class Whisper:
+    """One converted Whisper model."""
+
+    def __init__(self, folder: Path, device: str, threads: int) -> None:
+        compute_type = "int8" if device == "cpu" else "default"
+        self.model = ctranslate2.models.Whisper(
+            str(folder), device, compute_type=compute_type, intra_threads=threads
+        )
+        self._spectrogram = FeatureExtractor(feature_size=self.model.n_mels)
+
+    def encode(self, samples: Floats, window_s: float) -> Floats:
+        """Return 50 frames for each second of the window."""
+        samples = samples * (_PEAK / max(float(np.abs(samples).max()), 1e-4))
+        padded = np.pad(samples, (0, round(window_s * 50) * (RATE // 50) - len(samples)))
+        spectrogram = np.ascontiguousarray(self._spectrogram(padded, padding=0)[None], np.float32)
+        encoded = self.model.encode(ctranslate2.StorageView.from_array(spectrogram), to_cpu=True)
+        frames: Floats = np.array(encoded.to(ctranslate2.DataType.float32))[0]
+        return frames
+
+
+class ShortWindow(Whisper):
+    """Encodes the utterance alone, then appends stored frames for the rest of the 30 s.
+
+    The encoder accepts a short window and is several times faster on it, but the decoder loops
+    unless it sees the padding that it was trained with. That padding hardly depends on the speech.
+    """
+
+    def __init__(self, folder: Path, device: str, threads: int) -> None:
+        super().__init__(folder, device, threads)
+        self._tail: Floats = np.load(folder / "tail.npy")
+
+    def listen(self, samples: Floats) -> Any:
+        frames = self.encode(samples, max(_SHORTEST_WINDOW_S, len(samples) / RATE + 1))
+        whole = np.concatenate([frames, self._tail[len(frames) :: _TAIL_STRIDE]])
+        return ctranslate2.StorageView.from_array(whole[None])
+
+
+class Transcriber:
+    def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
+        self._whisper = ShortWindow(folder, device, threads)
+        self.vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer = Tokenizer(
+            self.vocabulary, self._whisper.model.is_multilingual, "transcribe", language
+        )
+        self._prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
+
+    @property
+    def device(self) -> str:
+        return str(self._whisper.model.device)
+
+    def transcribe(self, utterance: Utterance) -> Transcript:
+        budget = 16 + round(utterance.seconds * _TOKENS_PER_S)
+        (result,) = self._whisper.model.generate(
+            self._whisper.listen(utterance.samples),
+            [self._prompt],
+            beam_size=1,
+            max_length=2 * budget,  # CTranslate2 keeps half of it for the prompt
+            return_scores=True,
+        )
+        tokens = result.sequences_ids[0]
+        text = self._tokenizer.decode(tokens).strip()
+        log_probability = result.scores[0] * len(tokens) / (len(tokens) + 1)
+        loops = len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
+        worded = any(character.isalnum() for character in text)
+        return Transcript(text, log_probability if worded and not loops else -math.inf)
