@@ -12,15 +12,15 @@ from lowtide.speech.endpointing import find_utterances
 from lowtide.transcripts.sentences import count_words, split_sentences
 
 
-def hear(models, samples, sizes=(RATE,), anticipate=False):
+def hear(models, samples, sizes=(RATE,), speculate=False):
     pipeline, events, at = Pipeline(models), [], 0
     sizes = cycle(sizes)
     while at < len(samples):
         size = next(sizes)
         events += pipeline.hear(samples[at : at + size])
         at += size
-        if anticipate:
-            pipeline.anticipate()
+        if speculate:
+            pipeline.speculate()
     return events + pipeline.flush()
 
 
@@ -45,16 +45,16 @@ def test_block_size_changes_no_event(models, excerpt, sizes):
 
 def test_working_ahead_in_pauses_changes_no_event(models, excerpt):
     samples, whole = excerpt
-    assert gist(hear(models, samples, [256], anticipate=True)) == gist(whole)
+    assert gist(hear(models, samples, [256], speculate=True)) == gist(whole)
 
 
-def test_an_anticipated_utterance_is_not_transcribed_again(models, speech, monkeypatch):
+def test_a_speculated_utterance_is_not_transcribed_again(models, speech, monkeypatch):
     pipeline = Pipeline(models)
     for block in speech[: 6 * RATE].reshape(-1, 256):
         with monkeypatch.context() as patch:
-            patch.delattr(type(models.transcriber), "transcribe")
+            patch.delattr(type(models.extractor.transcriber), "transcribe")
             pipeline.hear(block)
-        pipeline.anticipate()
+        pipeline.speculate()
     assert pipeline.assessment.utterances >= 1
 
 
@@ -79,7 +79,19 @@ def test_lost_audio_is_reported_and_keeps_time_right(models, speech):
     assert "audio_lost" in event.assessment.reasons
 
 
-def test_words_and_voice_both_reach_the_score(models, speech):
+def test_no_turn_depends_on_its_batch(models, speech):
+    batch = [
+        *find_utterances(models.silero, speech[5 * RATE : 14 * RATE]),
+        "I feel low.",
+        "The bus was late.",
+    ]
+    for said, turn in zip(batch, models.extractor.extract(batch), strict=True):
+        (alone,) = models.extractor.extract([said])
+        assert turn.text == alone.text
+        assert np.array_equal(turn.sentences[0].embedding, alone.sentences[0].embedding)
+
+
+def test_the_words_decide_the_level_whether_spoken_or_typed(models, speech):
     spoken = hear(models, speech)
     typed, cheerful = Pipeline(models), Pipeline(models)
     for event in spoken:
@@ -88,7 +100,7 @@ def test_words_and_voice_both_reach_the_score(models, speech):
         "I have been sleeping well and I have plenty of energy. My mood has been really good lately."
     )
     cheerful.read("I enjoy my work and my evenings, and nothing much is worrying me.")
-    assert 0 < abs(spoken[-1].assessment.score - typed.assessment.score) < 0.05
+    assert spoken[-1].assessment.score == pytest.approx(typed.assessment.score, abs=0.05)
     assert (typed.assessment.level, cheerful.assessment.level) == ("elevated", "lower")
 
 

@@ -51,7 +51,7 @@ class Conversation:
         """
         events = self._pipeline.hear(self._converter.take(samples))
         if live:
-            self._pipeline.anticipate()
+            self._pipeline.speculate()
         return events
 
     def read(self, text: str) -> Event:

@@ -141,12 +141,10 @@ def test_amid_small_talk_only_a_sure_statement_alerts(models):
     rule = models.manifest.self_harm
 
     def turn(relevance, harm=0.0, seconds=4):
-        embedding = np.zeros(rule.feature + 1, np.float32)
-        embedding[rule.feature] = harm
-        return Turn("", True, seconds, (Sentence(embedding, relevance),))
+        return Turn("", True, seconds, (Sentence(np.zeros(1), relevance, self_harm=harm),))
 
     def screened(*turns):
-        return list(map(SelfHarm(rule).screen, turns))[-1]
+        return list(map(SelfHarm(models.manifest).screen, turns))[-1]
 
     def alerts(*turns):
         return screened(*turns)[0]

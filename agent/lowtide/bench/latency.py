@@ -20,7 +20,7 @@ from lowtide.inference.graph import Graph
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.link import Link
 from lowtide.protocol.messages import new_id, topic
-from lowtide.speech.endpointing import Segmenter
+from lowtide.speech.endpointing import Endpointer
 from lowtide.speech.vad import VoiceActivity
 
 
@@ -67,7 +67,7 @@ def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[
 
 
 def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: Floats) -> list[float]:
-    activity, segmenter = VoiceActivity(silero), Segmenter()
+    activity, endpointer = VoiceActivity(silero), Endpointer()
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Link(broker, f"lowtide-usual-{new_id()[:8]}")) as link,
@@ -78,7 +78,7 @@ def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: 
         source.open(resume=False)
         watch.began = time.monotonic()
         while (block := source.read(1)) and not block.last:
-            for utterance in filter(None, map(segmenter.add, activity.feed(block.samples))):
+            for utterance in filter(None, map(endpointer.add, activity.feed(block.samples))):
                 whisper.transcribe(utterance.samples)
                 link.publish(
                     topic(watch.device, "risk"),

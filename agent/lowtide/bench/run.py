@@ -98,7 +98,7 @@ class Bench:
 
     def accuracy(self) -> Iterator[Row]:
         def ours(utterance: Utterance) -> str:
-            transcript = self.models.transcriber.transcribe(utterance)
+            transcript = self.models.extractor.transcriber.transcribe(utterance)
             return transcript.text if is_speech(utterance, transcript.confidence) else ""
 
         def usual(utterance: Utterance) -> str:

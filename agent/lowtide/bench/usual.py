@@ -3,9 +3,9 @@
 from faster_whisper import WhisperModel
 
 from lowtide.audio import Floats
-from lowtide.bundle.cache import prepared_whisper
 from lowtide.config import Settings
 from lowtide.features.models import Models
+from lowtide.speech.asr import prepared_whisper
 
 
 class StockWhisper:
@@ -14,7 +14,7 @@ class StockWhisper:
     def __init__(self, settings: Settings, models: Models) -> None:
         folder, device = (
             prepared_whisper(models.manifest.whisper, settings.cache_dir),
-            models.transcriber.device,
+            models.extractor.transcriber.device,
         )
         compute_type = "int8" if device == "cpu" else "default"
         self._model = WhisperModel(

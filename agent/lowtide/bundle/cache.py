@@ -16,25 +16,14 @@ log = logging.getLogger(__name__)
 _CHECKSUMS = "sha256.json"
 # The source of each converter is part of its output's name, so that an upgrade never uses stale output.
 _PACKAGE = Path(__file__).parent.parent
-_WHISPER_SOURCE = ("speech/whisper_weights.py",)
 _ENCODER_SOURCE = ("bundle/encoder_weights.py", "inference/quantize.py")
-
-# The converters are imported late: they cost a second and 100 MB, which a prepared device is spared.
-
-
-def prepared_whisper(model: HubModel, cache: Path) -> Path:
-    def convert(folder: Path) -> None:
-        from lowtide.speech.whisper_weights import convert_whisper
-
-        convert_whisper(model, folder)
-
-    return prepared(model, "int8", [_PACKAGE / name for name in _WHISPER_SOURCE], cache, convert)
 
 
 def prepared_encoder(bundle: Bundle, cache: Path, device: str) -> Path:
     int8 = device == "cpu"  # under CUDA, int8 operators would silently run on the CPU
 
     def convert(folder: Path) -> None:
+        # Late, since it costs a second and 100 MB, which a prepared device is spared.
         from lowtide.bundle.encoder_weights import convert_encoder
 
         convert_encoder(bundle, folder, int8=int8)

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from lowtide.bundle.hub import download
-from lowtide.bundle.manifest import ADAPTER, ENCODER, Bundle
+from lowtide.bundle.manifest import ADAPTER, ENCODER, OUTPUT, Bundle, SelfHarmRule
 from lowtide.inference.quantize import quantize
 
 _SMALL_BYTES = 1024
@@ -52,4 +52,21 @@ def _filled(bundle: Bundle) -> bytes:
             if f"{name}.up" in adapter:
                 weight += adapter[f"{name}.up"].astype(np.float32) @ adapter[f"{name}.down"]
             initializer.CopyFrom(numpy_helper.from_array(weight, initializer.name))
+    if f"{OUTPUT}embedding" not in (output.name for output in model.graph.output):
+        _name_outputs(model.graph, bundle.manifest.self_harm)
     return bytes(model.SerializeToString())
+
+
+def _name_outputs(graph: onnx.GraphProto, rule: SelfHarmRule | None) -> None:
+    """Format 1 has two outputs, and holds its other heads in the first."""
+    embedding, relevance = (output.name for output in graph.output)
+    nodes = [
+        helper.make_node("Identity", [embedding], [f"{OUTPUT}embedding"]),
+        helper.make_node("Identity", [relevance], [f"{OUTPUT}relevance"]),
+    ]
+    for name, position in (("severity", 0), ("self_harm", rule.feature)) if rule else ():
+        graph.initializer.append(numpy_helper.from_array(np.array(position), f"{name}.position"))
+        nodes.append(helper.make_node("Gather", [embedding, f"{name}.position"], [f"{OUTPUT}{name}"], axis=1))
+    graph.node.extend(nodes)
+    graph.ClearField("output")
+    graph.output.extend(helper.make_tensor_value_info(n.output[0], TensorProto.FLOAT, None) for n in nodes)

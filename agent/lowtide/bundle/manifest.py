@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
 from lowtide.errors import LowtideError, summarise
 
-FORMAT = 1
+FORMAT = 2
 # Raise this with any change of code that can change a score, a level or an alert. `model.id` covers it.
 SCORING_VERSION = 1
 DEFAULT_BUNDLE = Path(__file__).parent / "default"
@@ -24,6 +24,7 @@ FUSION = "fusion.onnx"
 MATRICES = "mfcc.safetensors"
 SPEAKERS = "speakers.safetensors"
 FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES, SPEAKERS)
+OUTPUT = "output."  # before the name of each output of the encoder, which no inner value can then have
 # A device reads neither of these.
 CARD = "model-card.md"
 HISTORY = "training.json"
@@ -42,9 +43,26 @@ _TINY_EN = HubModel(repo="openai/whisper-tiny.en", revision="87c7102498dcde7456f
 
 
 class SelfHarmRule(_Strict):
-    feature: Annotated[int, Field(ge=0)]  # where a sentence's embedding holds the probability
     threshold: float
     amid_small_talk: float
+    # Only for an encoder of format 1, which has no named outputs: where its embedding holds the probability.
+    feature: Annotated[int, Field(ge=0)] | None = None
+
+
+class Scoring(_Strict):
+    """The constants of scoring. A manifest of format 1 has none, and gets these."""
+
+    typed_words_per_s: PositiveFloat = 2.5
+    least_speech_s: float = 10
+    relevant_above: float = 0.3  # a less relevant sentence weighs nothing
+    reach: Annotated[int, Field(ge=1, le=8)] = 3  # how many sentences on either side can support one
+    supported_between: tuple[float, float] = (0.1, 0.4)  # their relevance, for no support and for all
+    stray_above: float = 0.5  # with no support, a symptom weighs as much as its relevance exceeds this
+    prior_weight: PositiveFloat = 0.5  # of a neutral first sentence, so that little says little
+    small_talk_s: float = 15  # after this much of it, an alert needs `amid_small_talk`
+    # Flagged speech is never scored. The flag becomes a reason at this share of it, or this long in a row.
+    flagged_share: float = 0.25
+    flagged_in_a_row_s: float = 6
 
 
 class Manifest(_Strict):
@@ -61,6 +79,7 @@ class Manifest(_Strict):
     least_relevance: float  # the pooled weight below which a session is off topic
     self_harm: SelfHarmRule | None = None  # only with an encoder that was taught to tag sentences
     speaker_distance: float  # voices further apart than this are two people
+    scoring: Scoring = Scoring()
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the pooled logit
     thresholds: tuple[float, float]  # `lower` is under the first; `elevated` is from the second
     validated_on: str | None = None

@@ -171,7 +171,7 @@ class Listener:
             if ended_by := "end_of_input" if block.last else self._overdue(current):
                 self.end(ended_by)
             elif not current.source.backlog_s:
-                current.pipeline.anticipate()
+                current.pipeline.speculate()
 
     def _overdue(self, current: _Open) -> EndedBy | None:
         if current.pipeline.audio_s >= LIMIT_S:

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from lowtide.audio import RATE, Floats
-from lowtide.bundle.cache import prepared_encoder, prepared_whisper
+from lowtide.bundle.cache import prepared_encoder
 from lowtide.bundle.manifest import (
     DEFAULT_BUNDLE,
     ENCODER,
@@ -20,15 +20,15 @@ from lowtide.bundle.manifest import (
     Manifest,
 )
 from lowtide.config import Settings
+from lowtide.features.extractor import Extractor
 from lowtide.features.text_encoder import TextEncoder
 from lowtide.features.tokens import Reading
 from lowtide.features.voice import Mfcc
 from lowtide.inference.graph import Graph
 from lowtide.inference.heap import release_spare_memory
 from lowtide.inference.placement import Placement, onnx_lacks, whisper_lacks
-from lowtide.speech.asr import Transcriber
+from lowtide.speech.asr import LanguageFinder, Transcriber, prepared_whisper
 from lowtide.speech.endpointing import Utterance
-from lowtide.speech.language import LanguageFinder
 from lowtide.speech.vad import load_silero
 
 _HUSH = Utterance(0, RATE, np.zeros(RATE, np.float32), np.zeros(1, np.float32))
@@ -38,10 +38,8 @@ _HUSH = Utterance(0, RATE, np.zeros(RATE, np.float32), np.zeros(1, np.float32))
 class Models:
     manifest: Manifest
     silero: Graph
-    transcriber: Transcriber
     language_finder: LanguageFinder
-    mfcc: Mfcc
-    encoder: TextEncoder
+    extractor: Extractor
     voice_network: Graph
     fusion: Graph
     speakers: Floats
@@ -53,13 +51,17 @@ class Models:
         settings = settings or Settings()
         bundle, placement = Bundle.open(settings.bundle or DEFAULT_BUNDLE), Placement(settings)
         matrices = load_file(bundle.folder / MATRICES)
+        extractor = Extractor(
+            placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
+            placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
+            Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
+            bundle.manifest.scoring.typed_words_per_s,
+        )
         models = cls(
             bundle.manifest.with_whisper(settings.whisper),
             load_silero(),
-            placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
             placement.load_on_cpu(partial(_language_finder, bundle, settings)),
-            Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
-            placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
+            extractor,
             Graph(bundle.folder / VOICE),
             placement.load("fusion", partial(_fusion, bundle), onnx_lacks),
             load_file(bundle.folder / SPEAKERS)["projection"],
@@ -71,8 +73,8 @@ class Models:
     @property
     def accelerators(self) -> dict[str, str]:
         return {
-            "whisper": self.transcriber.device,
-            "bert": self.encoder.graph.device,
+            "whisper": self.extractor.transcriber.device,
+            "bert": self.extractor.encoder.graph.device,
             "fusion": self.fusion.device,
         }
 

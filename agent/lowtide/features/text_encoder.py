@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lowtide.audio import Floats
+from lowtide.bundle.manifest import OUTPUT
 from lowtide.features.tokens import Reading
 from lowtide.inference.graph import Graph
 from lowtide.transcripts.sentences import split_sentences
@@ -18,11 +19,15 @@ STREAMS = ("tokens", "companion_tokens")  # the graph's inputs: one for each hub
 class Sentence:
     embedding: Floats
     relevance: float  # how far it is about the way the speaker feels, from 0 to 1
+    # Only the default's encoder has the rest.
+    severity: float = 0.0  # how depressed it sounds; 0 is a PHQ-9 of 10, and 1 is six points more
+    self_harm: float = 0.0  # the probability that it voices the speaker's own
 
 
 class TextEncoder:
     def __init__(self, graph: Graph, tokenizers: Sequence[Path], reading: Reading) -> None:
         self.graph = graph
+        self._heads = [name.removeprefix(OUTPUT) for name in graph.outputs[1:]]
         self._tokenizers = dict(zip(STREAMS, map(reading.tokenizer, tokenizers), strict=False))
 
     def encode(self, text: str) -> tuple[Sentence, ...]:
@@ -31,5 +36,5 @@ class TextEncoder:
 
     def _encode(self, sentence: str) -> Sentence:
         streams = {name: np.array([tokenize(sentence)]) for name, tokenize in self._tokenizers.items()}
-        embedding, relevance = self.graph.run(**streams)
-        return Sentence(embedding[0], relevance.item())
+        embedding, *heads = self.graph.run(**streams)
+        return Sentence(embedding[0], **{n: head.item() for n, head in zip(self._heads, heads, strict=True)})

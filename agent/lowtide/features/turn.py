@@ -5,8 +5,9 @@ from typing import Literal
 
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
+from lowtide.speech.asr import Confidence
 
-Doubt = Literal["poor_audio", "unsupported_language"]
+QualityFlag = Literal["poor_audio", "unsupported_language"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +16,8 @@ class Turn:
     counted: bool  # real speech, on topic or not
     seconds: float
     sentences: tuple[Sentence, ...]
-    doubt: Doubt | None = None  # why it should not be scored
-    confidence: float = 0.0  # Whisper's mean log probability
+    flag: QualityFlag | None = None  # why it should not be scored
+    confidence: Confidence = Confidence.HIGH
     voice: Voice | None = None  # these three are None for typed text
     start_s: float | None = None
     end_s: float | None = None

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-
-from lowtide.audio import Floats
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
@@ -30,5 +29,9 @@ class Graph:
     def shape_of(self, name: str) -> list[int]:
         return next(list(node.shape) for node in self._session.get_inputs() if node.name == name)
 
-    def run(self, **inputs: NDArray[Any]) -> list[Floats]:
+    @property
+    def outputs(self) -> list[str]:
+        return [node.name for node in self._session.get_outputs()]
+
+    def run(self, **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
         return list(self._session.run(None, inputs))

@@ -13,8 +13,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from lowtide.audio import Floats
-
 _LARGE = 100_000  # values; heads and the like stay exact
 _BLOCK = 128
 _HADAMARD = (reduce(np.kron, [np.array([[1, 1], [1, -1]])] * 7) / _BLOCK**0.5).astype(np.float32)
@@ -49,7 +47,7 @@ class _Rewrite:
         }
         self._evened: dict[str, tuple[str, str]] = {}
 
-    def product(self, node: onnx.NodeProto, weight: Floats) -> None:
+    def product(self, node: onnx.NodeProto, weight: NDArray[np.float32]) -> None:
         (inputs, name), (out,) = node.input, node.output
         steps, scales = _rounded((weight.T.reshape(-1, _BLOCK) @ _HADAMARD).reshape(weight.T.shape))
         # Unsigned: without VNNI, x86 saturates when it multiplies unsigned bytes by signed ones.
@@ -63,7 +61,7 @@ class _Rewrite:
         product = self._add("DynamicQuantizeMatMul", [even, *weights], f"{out}.even", domain="com.microsoft")
         self._add("Mul", [product, peaks], out)
 
-    def lookup(self, node: onnx.NodeProto, table: Floats) -> None:
+    def lookup(self, node: onnx.NodeProto, table: NDArray[np.float32]) -> None:
         (name, index), (out,) = node.input, node.output
         self.tensors[f"{name}.steps"], self.tensors[f"{name}.scales"] = _rounded(table)
         steps, scales = (
@@ -89,6 +87,6 @@ class _Rewrite:
         return output
 
 
-def _rounded(rows: Floats) -> tuple[NDArray[np.int8], Floats]:
+def _rounded(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     scales = np.maximum(np.abs(rows).max(-1, keepdims=True), 1e-12) / 127
     return np.ascontiguousarray(np.rint(rows / scales), np.int8), scales

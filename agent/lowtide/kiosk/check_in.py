@@ -207,7 +207,7 @@ class CheckIn:
             self._level = max(float(news.samples.std()), 0.8 * self._level)
         elif isinstance(news, Event) and ours:
             self._crisis |= news.self_harm
-            if self._kept is not None and news.turn.counted and news.turn.sentences and not news.turn.doubt:
+            if self._kept is not None and news.turn.counted and news.turn.sentences and not news.turn.flag:
                 self._kept.append(news.turn)
         elif isinstance(news, Risk):
             opening = news.seq == 1 and news.consent.source == "kiosk"  # it comes before the reply to start

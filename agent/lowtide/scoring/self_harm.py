@@ -3,11 +3,9 @@
 from collections import deque
 from dataclasses import replace
 
-from lowtide.bundle.manifest import SelfHarmRule
+from lowtide.bundle.manifest import Manifest
 from lowtide.features.turn import Turn
-from lowtide.scoring.window import REACH, weigh
-
-_SMALL_TALK_S = 15  # of speech, so that a string of curt answers is none
+from lowtide.scoring.pooling import support
 
 
 class SelfHarm:
@@ -17,9 +15,9 @@ class SelfHarm:
     little else, and means nothing in a talk about holidays. There the encoder has to be nearly sure.
     """
 
-    def __init__(self, rule: SelfHarmRule | None) -> None:
-        self._rule = rule
-        self._relevances: deque[float] = deque(maxlen=REACH + 1)
+    def __init__(self, manifest: Manifest) -> None:
+        self._rule, self._scoring = manifest.self_harm, manifest.scoring
+        self._relevances: deque[float] = deque(maxlen=manifest.scoring.reach + 1)
         self._small_talk_s = 0.0
 
     def screen(self, turn: Turn) -> tuple[bool, Turn]:
@@ -28,16 +26,16 @@ class SelfHarm:
             return False, turn
         found, sentences = False, []
         for sentence in turn.sentences:
-            harm = float(sentence.embedding[rule.feature])
-            dismissed = self._small_talk_s >= _SMALL_TALK_S and harm < rule.amid_small_talk
+            harm = sentence.self_harm
+            dismissed = self._small_talk_s >= self._scoring.small_talk_s and harm < rule.amid_small_talk
             found |= harm >= rule.threshold and not dismissed
             # Self-harm is part of relevance, and what is no alert must not raise the score either.
             sentences.append(
                 replace(sentence, relevance=max(0, sentence.relevance - harm)) if dismissed else sentence
             )
             self._relevances.append(sentence.relevance)
-            if weigh(self._relevances).any():
+            if support(self._relevances, self._scoring).any():
                 self._small_talk_s = 0
-            elif turn.counted and not turn.doubt:
+            elif turn.counted and not turn.flag:
                 self._small_talk_s += turn.seconds / len(turn.sentences)
         return found, replace(turn, sentences=tuple(sentences))

@@ -1,8 +1,8 @@
-"""Whisper, with a window no longer than the utterance needs."""
+"""ASR and language id: Whisper, with a short window. No other module knows the engine or its thresholds."""
 
-import math
 import zlib
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,33 @@ from faster_whisper.tokenizer import Tokenizer
 from tokenizers import Tokenizer as Vocabulary
 
 from lowtide.audio import RATE, Floats
+from lowtide.audio.files import load_audio
+from lowtide.bundle.cache import prepared
+from lowtide.bundle.manifest import HubModel
+from lowtide.sample import SAMPLE
 from lowtide.speech.endpointing import Utterance
 
 WINDOW_S = 30  # what Whisper was trained on
 _SHORTEST_WINDOW_S = 5  # below this it invents phrases for short answers
 _TAIL_STRIDE = 4
+_TAIL_CLIPS_AT_S = (1, 12, 23, 34)
 _TOKENS_PER_S = 10  # twice what fast talk needs, so that a loop ends soon
 _LOOP_COMPRESSION = 2.4
 _PEAK = 0.5
+_LOG_PROBABILITIES = (-1.5, -1.0, -0.6)  # the mean of a transcript's tokens, from which each confidence holds
+
+
+class Confidence(IntEnum):
+    NONE = 0  # also for no words, or a loop
+    LOW = 1
+    FAIR = 2
+    HIGH = 3
 
 
 @dataclass(frozen=True)
 class Transcript:
     text: str
-    confidence: float  # the mean log probability of its tokens; minus infinity for no words, or a loop
+    confidence: Confidence
 
 
 class Whisper:
@@ -69,9 +82,9 @@ class ShortWindow(Whisper):
 class Transcriber:
     def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
         self._whisper = ShortWindow(folder, device, threads)
-        self.vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
+        self._vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
         self._tokenizer = Tokenizer(
-            self.vocabulary, self._whisper.model.is_multilingual, "transcribe", language
+            self._vocabulary, self._whisper.model.is_multilingual, "transcribe", language
         )
         self._prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
 
@@ -93,4 +106,33 @@ class Transcriber:
         log_probability = result.scores[0] * len(tokens) / (len(tokens) + 1)
         loops = len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
         worded = any(character.isalnum() for character in text)
-        return Transcript(text, log_probability if worded and not loops else -math.inf)
+        reached = sum(log_probability >= least for least in _LOG_PROBABILITIES)
+        return Transcript(text, Confidence(reached if worded and not loops else 0))
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._vocabulary.encode(text, add_special_tokens=False).ids)
+
+
+class LanguageFinder:
+    def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
+        self._whisper = ShortWindow(folder, device, threads)
+        self._token = f"<|{language}|>"
+
+    def share(self, samples: Floats) -> float:
+        """The probability that `samples` are in the language."""
+        (languages,) = self._whisper.model.detect_language(self._whisper.listen(samples))
+        return float(dict(languages)[self._token])
+
+
+def prepared_whisper(model: HubModel, cache: Path) -> Path:
+    def convert(folder: Path) -> None:
+        from lowtide.bundle.whisper_weights import convert_whisper  # late, since it costs 100 MB
+
+        convert_whisper(model, folder)
+        # What the encoder makes of the silence after a short clip; see `ShortWindow`.
+        whisper, speech = Whisper(folder, "cpu", threads=0), load_audio(SAMPLE)
+        clips = [speech[at * RATE : (at + 2) * RATE] for at in _TAIL_CLIPS_AT_S]
+        np.save(folder / "tail.npy", np.mean([whisper.encode(clip, WINDOW_S) for clip in clips], axis=0))
+
+    source = [Path(__file__), Path(__file__).parent.parent / "bundle" / "whisper_weights.py"]
+    return prepared(model, "int8", source, cache, convert)

@@ -1,4 +1,4 @@
-"""Cuts a stream of frames into utterances."""
+"""Endpointing: cuts a stream of frames into utterances."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class Utterance:
         return (self.end - self.start) / RATE
 
 
-class Segmenter:
+class Endpointer:
     def __init__(self) -> None:
         self._frames: list[Frame] = []
         self._span: range | None = None  # the frames of the open utterance, first to last of speech
@@ -83,6 +83,6 @@ class Segmenter:
 
 def find_utterances(silero: Graph, samples: Floats) -> list[Utterance]:
     """All the utterances of a recording that fits in memory."""
-    activity, segmenter = VoiceActivity(silero), Segmenter()
-    found = [segmenter.add(frame) for frame in (*activity.feed(samples), *activity.flush())]
-    return [utterance for utterance in (*found, segmenter.flush()) if utterance]
+    activity, endpointer = VoiceActivity(silero), Endpointer()
+    found = [endpointer.add(frame) for frame in (*activity.feed(samples), *activity.flush())]
+    return [utterance for utterance in (*found, endpointer.flush()) if utterance]

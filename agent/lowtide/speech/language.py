@@ -1,34 +1,20 @@
-"""Whether the person speaks the model's language. base.en writes English whatever it hears."""
+"""Whether the person speaks the model's language. An English ASR writes English whatever it hears."""
 
 from collections import deque
-from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from lowtide.audio import Floats
-from lowtide.speech.asr import ShortWindow
+from lowtide.speech.asr import Confidence, LanguageFinder, Transcriber
 from lowtide.speech.vad import Frame
 
 _EXCERPT_FRAMES = 188  # 6 s, so that the verdict is in before 10 s of speech earn a score
 _CHECKS = 2
 _LEAST_SHARE = 0.25  # an accent takes probability away from a language, so it need not come first
-_UNSURE_BELOW = -0.6
 _LONG_ENOUGH_S = 2
 _FEWEST_TOKENS = 10
 _TOKENS_PER_WORD = 1.3  # the English vocabulary spells English in about 1.1, and its neighbours in over 1.5
 _FOR_A_NAME = 3  # tokens more, which one name or medicine may take
-
-
-class LanguageFinder:
-    def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
-        self._whisper = ShortWindow(folder, device, threads)
-        self._token = f"<|{language}|>"
-
-    def share(self, samples: Floats) -> float:
-        """The probability that `samples` are in the language."""
-        (languages,) = self._whisper.model.detect_language(self._whisper.listen(samples))
-        return float(dict(languages)[self._token])
 
 
 class LanguageCheck:
@@ -42,36 +28,33 @@ class LanguageCheck:
         self._excerpt: list[Floats] = []
         self._checks = 0
         self._wanted = True
-        self._foreign = False
+        self.foreign = False
 
     def add(self, frame: Frame) -> None:
         if self._wanted and self._checks < _CHECKS and frame.speech >= 0.5:
             self._excerpt.append(frame.samples)
             if len(self._excerpt) == _EXCERPT_FRAMES:
-                self._foreign = self._wanted = (
-                    self._finder.share(np.concatenate(self._excerpt)) < _LEAST_SHARE
-                )
+                self.foreign = self._wanted = self._finder.share(np.concatenate(self._excerpt)) < _LEAST_SHARE
                 self._excerpt, self._checks = [], self._checks + 1
 
-    def is_foreign(self, confidence: float, seconds: float) -> bool:
-        """Judge an utterance that has just ended. If Whisper was unsure of it, the next speech is checked."""
-        self._wanted |= confidence < _UNSURE_BELOW and seconds >= _LONG_ENOUGH_S
-        return self._foreign
+    def note(self, confidence: Confidence, seconds: float) -> None:
+        """If ASR was unsure of an utterance, the next speech is checked."""
+        self._wanted |= confidence < Confidence.HIGH and seconds >= _LONG_ENOUGH_S
 
 
-class Spelling:
+class SpellingCheck:
     """For typed text: a vocabulary made for English must spell other languages in small pieces."""
 
-    def __init__(self, english: Tokenizer) -> None:
-        self._english = english
+    def __init__(self, transcriber: Transcriber, language: str) -> None:
+        self._transcriber, self._language = transcriber, language
         self._latest: deque[tuple[int, int]] = deque(maxlen=_FEWEST_TOKENS)  # each turn's tokens and words
 
     def is_foreign(self, text: str) -> bool:
         """A turn that is too short to tell by is judged together with those before it."""
         spelled = "".join(letter if letter.isalpha() else " " for letter in text.lower()).split()
-        if not spelled:
+        if not spelled or self._language != "en":
             return False
-        pieces = len(self._english.encode(" " + " ".join(spelled), add_special_tokens=False).ids)
+        pieces = self._transcriber.count_tokens(" " + " ".join(spelled))
         self._latest.appendleft((pieces, len(spelled)))
         tokens = words = 0
         for more_tokens, more_words in self._latest:

@@ -10,14 +10,8 @@ from ctranslate2.specs import WhisperSpec
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from lowtide.audio import RATE, Floats
-from lowtide.audio.files import load_audio
 from lowtide.bundle.hub import download
 from lowtide.bundle.manifest import HubModel
-from lowtide.sample import SAMPLE
-from lowtide.speech.asr import WINDOW_S, Whisper
-
-_TAIL_CLIPS_AT_S = (1, 12, 23, 34)
 
 
 def convert_whisper(model: HubModel, folder: Path) -> None:
@@ -40,14 +34,6 @@ def convert_whisper(model: HubModel, folder: Path) -> None:
     spec.validate()
     spec.optimize(quantization="int8")
     spec.save(str(folder))
-    np.save(folder / "tail.npy", _mean_padding(folder))
-
-
-def _mean_padding(folder: Path) -> Floats:
-    """What the encoder makes of the silence after a short clip; see `ShortWindow`."""
-    whisper, speech = Whisper(folder, "cpu", threads=0), load_audio(SAMPLE)
-    clips = [speech[at * RATE : (at + 2) * RATE] for at in _TAIL_CLIPS_AT_S]
-    return np.asarray(np.mean([whisper.encode(clip, WINDOW_S) for clip in clips], axis=0), np.float32)
 
 
 def _fill(spec: Any, tensors: dict[str, Any]) -> None:
