@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo demo-kiosk test lint lab gpu schemas
+.PHONY: demo demo-kiosk test installs lint lab gpu schemas
 
 demo: $(VENV)/.device
 	$(BIN)/lowtide demo $(ARGS)
@@ -16,10 +16,17 @@ demo-kiosk: $(VENV)/.device
 
 # Three at once, since most of them wait on sound in real time.
 test: lab
-	scripts/apt-install mosquitto pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins \
+	scripts/apt-install mosquitto pulseaudio-utils libportaudio2 libasound2-plugins \
 		chromium postgresql openssl systemd
+	scripts/unpack-pulseaudio $(VENV)
 	$(BIN)/lowtide prepare
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+# The wheel, in a clean environment on each Python. ARGS may name a recording to play.
+installs: lab
+	scripts/apt-install mosquitto mosquitto-clients
+	$(BIN)/lowtide prepare
+	$(BIN)/python scripts/check_installs.py $(ARGS)
 
 lint: lab
 	$(BIN)/ruff check .
@@ -28,11 +35,9 @@ lint: lab
 
 lab: $(VENV)/.lab
 
-# Beside onnxruntime-gpu, the CPU build that faster-whisper asks for would win. 1.26 is the last release
-# for CUDA 12, which CTranslate2 needs. `prepare` then runs each model once, since faults show only then.
+# `prepare` runs each model once, since CUDA's faults show only then.
 gpu: $(VENV)/.device
-	$(BIN)/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(BIN)/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]==1.26.*' nvidia-cublas-cu12
+	scripts/install-cuda $(BIN)/python
 	$(BIN)/lowtide prepare --device cuda
 
 schemas: $(VENV)/.device

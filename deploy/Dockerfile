@@ -10,17 +10,18 @@ RUN apt-get update && apt-get install -y --no-install-recommends libportaudio2 \
 RUN --mount=target=/source pip install "/source[$EXTRAS]"
 # The models are in the image, so a container needs no network but its broker.
 RUN --mount=type=cache,target=/hub HF_HOME=/hub lowtide prepare --device cpu
-COPY LICENSE deploy/NOTICES.md /usr/share/doc/lowtide/
+COPY LICENSE LICENSE-WEIGHTS deploy/NOTICES.md /usr/share/doc/lowtide/
 VOLUME /var/lib/lowtide
 ENTRYPOINT ["lowtide"]
 CMD ["run"]
 
 # CUDA comes in NVIDIA's wheels; the host needs only the driver and NVIDIA's Container Toolkit.
 FROM base AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-# The CPU build that faster-whisper asks for would win. 1.26 is the last for CTranslate2's CUDA 12.
-RUN pip uninstall --yes onnxruntime \
-    && pip install 'onnxruntime-gpu[cuda,cudnn]==1.26.*' nvidia-cublas-cu12
+# CUDA compiles kernels for the GPU at the first start, and would do so at every start with nowhere to keep them.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility CUDA_CACHE_PATH=/var/cache/lowtide/cuda
+RUN install -d -m 700 -o lowtide -g lowtide /var/cache/lowtide
+VOLUME /var/cache/lowtide
+RUN --mount=target=/source /source/scripts/install-cuda python
 # A build sees no GPU, so `prepare` would skip the float encoder that CUDA needs.
 RUN --mount=type=cache,target=/hub HF_HOME=/hub python -c "\
 from lowtide.config import Settings; \

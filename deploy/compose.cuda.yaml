@@ -2,9 +2,13 @@
 services:
   lowtide:
     build: { target: cuda }
+    volumes: ["kernels:/var/cache/lowtide"]
     mem_limit: 8g
     memswap_limit: 8g
     deploy:
       resources:
         reservations:
           devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+volumes:
+  kernels:

@@ -43,11 +43,7 @@ if [ -d "$source/wheels" ]; then
 else
     ! pip show onnxruntime-gpu 2>/dev/null || cuda=yes
     pip install "$source${extras:+[$extras]}"
-    if [ -n "$cuda" ]; then
-        # The CPU build that faster-whisper asks for would win. 1.26 is the last for CTranslate2's CUDA 12.
-        pip uninstall --yes onnxruntime onnxruntime-gpu
-        pip install 'onnxruntime-gpu[cuda,cudnn]==1.26.*' nvidia-cublas-cu12
-    fi
+    [ -z "$cuda" ] || PIP_NO_CACHE_DIR=1 "$source/scripts/install-cuda" "$home/bin/python"
 fi
 
 mkdir -p "$home/bundles" "$etc"

@@ -162,12 +162,17 @@ class Room(Service):
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
         self._socket = Path(self._folder.name) / "socket"
-        self.env = {"PULSE_SERVER": f"unix:{self._socket}"}
+        # Without its own settings, ALSA would record from the desktop's PipeWire: a real microphone.
+        (alsa := self._socket.with_name("alsa.conf")).write_text(
+            "pcm.default.type pulse\npcm.pulse.type pulse\n"
+        )
+        self.env = {"PULSE_SERVER": f"unix:{self._socket}", "ALSA_CONFIG_PATH": str(alsa)}
 
     def start(self):
         self.process = subprocess.Popen(
             [
-                *("pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no"),
+                shutil.which("pulseaudio", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}"),
+                *("-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no"),
                 *("-L", f"module-native-protocol-unix socket={self._socket} auth-anonymous=1"),
                 *("-L", "module-null-sink sink_name=room rate=48000 channels=2 norewinds=1"),
             ],

@@ -189,6 +189,15 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     assert UNIT.name not in verdict.stderr  # a misspelt directive is only a warning
 
 
+def test_cuda_keeps_its_kernels_where_the_service_and_the_container_may_write():
+    unit, image = UNIT.read_text(), (DEPLOY / "Dockerfile").read_text()
+    for text, writable in (
+        (unit, "/var/cache/" + re.search(r"(?m)^CacheDirectory=(\S+)", unit)[1]),
+        (image, re.findall(r"(?m)^VOLUME (\S+)", image)[-1]),
+    ):
+        assert Path(re.search(r"CUDA_CACHE_PATH=(\S+)", text)[1]).is_relative_to(writable)
+
+
 @pytest.mark.parametrize("example", ["lowtide.toml", "cloud/aws.toml", "cloud/azure.toml"])
 def test_examples_name_only_real_settings(example):
     Settings(**tomllib.loads(re.sub(r"(?m)^# (?=\w+ = )", "", (DEPLOY / example).read_text())))

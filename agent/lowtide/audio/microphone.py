@@ -1,15 +1,19 @@
 """A PortAudio input, opened at its own rate and channels."""
 
 import atexit
+import importlib
 import queue
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import Converter
+from lowtide.audio.empty_pulse import empty_pulse_server
 from lowtide.audio.source import BACKLOG_S, Block, SourceError
 from lowtide.errors import LowtideError
 
@@ -23,7 +27,7 @@ _MAX_CHANNELS = 8  # sound servers claim 32 or more, and then mix to whatever is
 def portaudio() -> Any:
     """Import sounddevice late: reading files needs no PortAudio."""
     try:
-        import sounddevice
+        sounddevice = _start(lambda: importlib.import_module("sounddevice"))
     except OSError as error:
         raise LowtideError("PortAudio is missing. Install it: sudo apt install libportaudio2") from error
     except Exception as error:  # its own class is out of reach when the import fails
@@ -32,8 +36,23 @@ def portaudio() -> Any:
     return sounddevice
 
 
+def _start(initialize: Callable[[], Any]) -> Any:
+    try:
+        return initialize()
+    except Exception as error:
+        if "PulseAudio" not in str(error):
+            raise
+    with empty_pulse_server():
+        return initialize()
+
+
 def input_names() -> list[str]:
-    return [device["name"] for device in portaudio().query_devices() if device["max_input_channels"]]
+    return [device["name"] for device in portaudio().query_devices() if _records(device)]
+
+
+def _records(device: dict[str, Any]) -> bool:
+    """PortAudio lists a default source, with no rate, even for a server that has none."""
+    return bool(device["max_input_channels"] and device["default_samplerate"])
 
 
 class Microphone:
@@ -108,18 +127,18 @@ class Microphone:
         try:
             if self._sd._initialized:
                 self._sd._terminate()
-            self._sd._initialize()
+            _start(self._sd._initialize)
         except self._sd.PortAudioError as error:
             raise SourceError(_NO_SOUND_SYSTEM.format(error)) from error
-        try:
-            return dict(self._sd.query_devices(self._name, "input"))
-        except (ValueError, self._sd.PortAudioError) as error:
-            if not (names := input_names()):
-                raise SourceError("No microphone found. Plug one in, or give --input FILE.") from error
-            raise SourceError(
-                f"No single microphone matches {self._name or 'the default'!r}. "
-                f"Give --input mic:NAME with one of: {', '.join(names)}."
-            ) from error
+        with suppress(ValueError, self._sd.PortAudioError):
+            if _records(device := dict(self._sd.query_devices(self._name, "input"))):
+                return device
+        if not (names := input_names()):
+            raise SourceError("No microphone found. Plug one in, or give --input FILE.")
+        raise SourceError(
+            f"No single microphone matches {self._name or 'the default'!r}. "
+            f"Give --input mic:NAME with one of: {', '.join(names)}."
+        )
 
     def _copy(self, frames: Floats, count: int, _times: object, status: Any) -> None:
         """Runs on PortAudio's thread, so it does nothing that could wait."""
