@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from lowtide import __version__
+from lowtide.bundle.manifest import Scoring
 from lowtide.config import Settings
 from lowtide.device.session import Session
 from lowtide.errors import LowtideError
@@ -28,7 +29,6 @@ from lowtide.protocol.messages import (
     new_id,
     topic,
 )
-from lowtide.scoring.scorer import LEAST_SPEECH_S
 
 log = logging.getLogger(__name__)
 
@@ -106,8 +106,9 @@ def _talk(rng: random.Random) -> Iterator[Event]:
             0.7 * score + 0.3 * rng.triangular(0, 1, mood) ** (2 - 2 * mood),
         )
         heard = (round(speech_s, 2), count, end_s := round(1.5 * speech_s, 2))
-        if speech_s < LEAST_SPEECH_S or off_topic:
-            reason: Reason = "too_little_speech" if speech_s < LEAST_SPEECH_S else "off_topic"
+        least_s = Scoring().least_speech_s
+        if speech_s < least_s or off_topic:
+            reason: Reason = "too_little_speech" if speech_s < least_s else "off_topic"
             assessment = Assessment("unassessed", None, None, (reason,), *heard)
         else:
             score = round(score, 3)
