@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from lowtide.backend import database as tables
+from lowtide.backend.storage import database as tables
 from lowtide.protocol.messages import WITHDRAWN_SEQ
 from rig import LOWTIDE, Collector, Mosquitto, Postgres, Subscriber, eventually
 

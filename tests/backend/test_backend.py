@@ -17,13 +17,13 @@ from fhir.resources.R4B.bundle import Bundle
 from playwright.sync_api import expect
 
 import fleet
-from lowtide.backend import database as tables
-from lowtide.backend.database import Database
 from lowtide.backend.export import as_csv, as_fhir
-from lowtide.backend.intake import Malformed, read_packet
-from lowtide.backend.ledger import record
-from lowtide.backend.login import Logins
-from lowtide.device.session import Session
+from lowtide.backend.parser import DeadLetter, parse_packet
+from lowtide.backend.staff.login import Logins
+from lowtide.backend.storage import database as tables
+from lowtide.backend.storage.database import Database
+from lowtide.backend.storage.repository import record
+from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
 from lowtide.features.turn import Turn
 from lowtide.pipeline import Event
@@ -89,7 +89,7 @@ def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_
             conversation("kept"),
             conversation("gone", assessment=replace(SCORED, score=0.8642)),
         )
-        garbled = read_packet(topic("kiosk-1", "risk"), second[1].model_dump_json().encode()[:-1])
+        garbled = parse_packet(topic("kiosk-1", "risk"), second[1].model_dump_json().encode()[:-1])
         messages = 2 * [*first, *second, garbled, gone.withdrawal()]
         rng.shuffle(messages)
         while messages:
@@ -103,7 +103,7 @@ def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_
     } == expected
     assert len(dump(database, "alerts")) == 24
     assert len(dump(database, "updates")) == 12 * 4
-    assert "0.8642" not in str(dump(database, "sessions", "updates", "set_aside"))
+    assert "0.8642" not in str(dump(database, "sessions", "updates", "dead_letters"))
     assert not any(b"0.8642" in path.read_bytes() for path in tmp_path.iterdir())
 
 
@@ -121,11 +121,11 @@ def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_
         {"padding": "x" * 70_000},
     ],
 )
-def test_a_malformed_message_is_set_aside(change):
+def test_a_malformed_message_is_a_dead_letter(change):
     final = conversation("a")[1][-2]
-    assert read_packet("lowtide/v1/kiosk-1/risk", final.model_dump_json().encode()).seq == 4
+    assert parse_packet("lowtide/v1/kiosk-1/risk", final.model_dump_json().encode()).seq == 4
     wrong = json.dumps(final.model_dump(mode="json") | change).encode()
-    assert isinstance(read_packet("lowtide/v1/kiosk-1/risk", wrong), Malformed)
+    assert isinstance(parse_packet("lowtide/v1/kiosk-1/risk", wrong), DeadLetter)
 
 
 def test_what_is_sent_while_the_collector_is_dead_arrives(url, mosquitto, subscriber, tmp_path):
@@ -138,7 +138,7 @@ def test_what_is_sent_while_the_collector_is_dead_arrives(url, mosquitto, subscr
         collector.start()
         database = Database(url, create=False)
         eventually(lambda: exported(database).get(session.id, {}).get("phq8"))
-        assert len(dump(database, "set_aside")) == 3
+        assert len(dump(database, "dead_letters")) == 3
         assert collector.stop() == 0
     assert "p-17" in lowtide("export", "--database", url, "--format", "csv").stdout
 
@@ -206,7 +206,7 @@ class NothingRetainedForWildcards(Relay):
 def test_after_a_gap_statuses_are_fetched_where_a_wildcard_gets_none(tmp_path):
     database = Database(url := f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
     names = [f"kiosk-{number}" for number in range(11)]
-    record(database, [read_packet(topic(name, "status"), status(name, "idle").encode()) for name in names])
+    record(database, [parse_packet(topic(name, "status"), status(name, "idle").encode()) for name in names])
     with Mosquitto() as broker, Subscriber(broker.port) as devices:
         for name in [*names, "never-seen"]:
             devices.client.publish(topic(name, "status"), status(name, "offline"), 1, True).wait_for_publish()
@@ -227,7 +227,7 @@ def test_after_a_gap_statuses_are_fetched_where_a_wildcard_gets_none(tmp_path):
 )
 def test_a_status_that_was_overtaken_is_ignored(first, second, shown, together, tmp_path):
     database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
-    both = [read_packet(topic("a", "status"), status("a", *sent).encode()) for sent in (first, second)]
+    both = [parse_packet(topic("a", "status"), status("a", *sent).encode()) for sent in (first, second)]
     for batch in [both] if together else [both[:1], both[1:]]:
         record(database, batch)
     assert states(database) == {"a": shown}

@@ -111,8 +111,8 @@ def test_an_unknown_key_is_an_error(tmp_path):
 def test_the_device_imports_nothing_of_the_lab():
     run = f"""
 import sys
-from lowtide.cli.score import Settings, score_files
-import lowtide.cli.demo
+from lowtide.cli.commands.score import Settings, score_files
+import lowtide.cli.commands.demo
 score_files(Settings(), [{str(SCRIPT)!r}], False, False)
 sys.exit(sorted({{"torch", "transformers", "librosa", "lowtide_lab"}} & sys.modules.keys()) or None)
 """

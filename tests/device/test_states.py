@@ -18,10 +18,10 @@ from lowtide import listener
 from lowtide.audio import RATE
 from lowtide.audio.pushed import Pushed
 from lowtide.audio.source import Block, SourceError
-from lowtide.device.control import Control, parse
+from lowtide.device.commands.handler import CommandHandler, parse
+from lowtide.device.commands.idempotency import IdempotencyStore
 from lowtide.device.feature_store import KeptFeatures
 from lowtide.mqtt.outbox import Outbox
-from lowtide.mqtt.receipts import Receipts
 from lowtide.protocol.messages import WITHDRAWN_SEQ, Consent
 
 
@@ -55,9 +55,9 @@ class Device(RuleBasedStateMachine):
 
     def boot(self):
         folder, self.source = Path(self.folder.name), Switchable()
-        self.outbox, self.receipts = Outbox(folder, 1000), Receipts(folder)
-        self.listener = listener.Listener("kiosk-1", self.models, self.source, self.outbox)
-        self.control = Control(self.listener, self.receipts, KeptFeatures(folder))
+        self.outbox, self.receipts = Outbox(folder, 1000), IdempotencyStore(folder)
+        self.listener = listener.SessionController("kiosk-1", self.models, self.source, self.outbox)
+        self.control = CommandHandler(self.listener, self.receipts, KeptFeatures(folder))
 
     def send(self, **fields):
         command = parse(json.dumps({"id": str(len(self.sent))} | fields).encode())
@@ -111,9 +111,9 @@ class Device(RuleBasedStateMachine):
 
     @rule()
     def deliver(self):
-        for letter in self.outbox.waiting():
-            self.received[letter.session].append(json.loads(letter.body))
-            self.outbox.remove(letter)
+        for entry in self.outbox.waiting():
+            self.received[entry.session].append(json.loads(entry.body))
+            self.outbox.remove(entry)
         self.outbox.settle()
 
     @invariant()

@@ -10,7 +10,7 @@ from lowtide.audio import RATE
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Link, LinkError
+from lowtide.mqtt.connection import BrokerError, Connection
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SAMPLE
 from rig import DATA, Device, Mosquitto, eventually, lowtide
@@ -90,10 +90,10 @@ def test_mutual_tls_and_a_password_work(guarded, version, models, tmp_path):
 def test_what_is_wrong_is_named(guarded, keys, change, phrase):
     wrong = {name: keys / file for name, file in change.items()}
     wrong = wrong or {"broker": guarded["broker"].replace("localhost", "127.0.0.1")}
-    link = Link(Broker.from_settings(Settings(**guarded | wrong)), "test")
-    with pytest.raises(LinkError, match=phrase):
-        link.connect()
-    link.close()
+    connection = Connection(Broker.from_settings(Settings(**guarded | wrong)), "test")
+    with pytest.raises(BrokerError, match=phrase):
+        connection.connect()
+    connection.close()
 
 
 def test_plaintext_to_another_machine_is_refused():

@@ -8,12 +8,12 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
-from lowtide.device.session import Session
+from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
+from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
-from lowtide.mqtt.courier import Courier
-from lowtide.mqtt.link import Dropped
+from lowtide.mqtt.connection import Disconnected
 from lowtide.mqtt.outbox import Outbox
-from lowtide.mqtt.receipts import Receipt, Receipts
+from lowtide.mqtt.publisher import Publisher
 from lowtide.protocol.messages import Alert, Consent, ModelInfo, Reply
 
 MODEL = ModelInfo(id="test", thresholds=(0.4, 0.6), validated_on=None)
@@ -34,13 +34,13 @@ def test_at_the_limit_updates_go_first_and_finals_and_alerts_never(tmp_path):
         outbox.put([Reply(id="1", ok=True)])
         for _ in range(4):
             converse(outbox, None, alert=True)
-        assert [letter.leaf for letter in outbox.waiting() if not letter.vital] == ["reply", "risk"]
+        assert [entry.leaf for entry in outbox.waiting() if not entry.vital] == ["reply", "risk"]
         assert outbox.refusal() is None
         for _ in range(2):
             converse(outbox, None, alert=True)
         assert "outbox is full" in outbox.refusal()
     with closing(Outbox(tmp_path, limit=10)) as outbox:
-        kept = [json.loads(letter.body) for letter in outbox.waiting() if letter.vital]
+        kept = [json.loads(entry.body) for entry in outbox.waiting() if entry.vital]
     assert [message.get("final", "alert") for message in kept] == 6 * ["alert"] + 6 * [True]
 
 
@@ -54,9 +54,9 @@ def test_what_is_delivered_or_withdrawn_leaves_no_trace_among_what_waits(tmp_pat
             if rng.random() < 0.5:
                 outbox.withdraw(sessions[subject].withdrawal())
             else:
-                for letter in outbox.waiting():
-                    if letter.session == sessions[subject].id:
-                        outbox.remove(letter)
+                for entry in outbox.waiting():
+                    if entry.session == sessions[subject].id:
+                        outbox.remove(entry)
                 outbox.settle()
             del sessions[subject]
             stored = b"".join(path.read_bytes() for path in tmp_path.glob("outbox*"))
@@ -94,38 +94,38 @@ def test_a_final_does_not_overtake_an_update_that_was_just_refused(tmp_path):
         return reason
 
     with closing(Outbox(tmp_path, limit=10)) as outbox:
-        courier, link = (
-            Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print),
+        publisher, connection = (
+            Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print),
             SimpleNamespace(publish=publish),
         )
         session = Session("kiosk-1", MODEL, Consent(source="test"))
         outbox.put([session.begin()])
-        courier._drain(link)
+        publisher._drain(connection)
         outbox.put([session.end("stop", session.assessment)])
-        courier._drain(link)
-        courier._drain(link)
+        publisher._drain(connection)
+        publisher._drain(connection)
     assert accepted == [1, 2]
 
 
 def test_a_final_gets_past_an_update_on_which_the_broker_hangs_up(tmp_path, monkeypatch):
     clock, accepted = SimpleNamespace(now=1000.0), []
-    monkeypatch.setattr("lowtide.mqtt.courier.time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("lowtide.mqtt.publisher.time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def publish(_topic, body):
         if (seq := json.loads(body)["seq"]) == 1:
-            raise Dropped("It hung up.")
+            raise Disconnected("It hung up.")
         accepted.append(seq)
         return ReasonCode(PacketTypes.PUBACK, "Success")
 
     with closing(Outbox(tmp_path, limit=10)) as outbox:
-        courier = Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print)
+        publisher = Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print)
         converse(outbox, None, updates=1)
         for _ in range(33):
             clock.now += 1
             try:
-                courier._drain(SimpleNamespace(publish=publish))
-            except Dropped:
-                courier._blame_a_letter()
+                publisher._drain(SimpleNamespace(publish=publish))
+            except Disconnected:
+                publisher._blame_an_entry()
     assert accepted == [2]
 
 
@@ -140,7 +140,7 @@ def test_alerts_go_first_even_in_a_drain_that_is_under_way(tmp_path):
 
     with closing(Outbox(tmp_path, limit=100)) as outbox:
         converse(outbox, None, updates=20, alert=True)
-        Courier(None, outbox, SimpleNamespace(device="kiosk-1"), print)._drain(
+        Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print)._drain(
             SimpleNamespace(publish=publish)
         )
     assert sent == ["alert", *4 * ["risk"], "alert", *17 * ["risk"]]
@@ -174,19 +174,19 @@ def test_a_damaged_row_is_reported_and_strands_no_other(rows, left, garbage, tmp
             outbox.require_author("kiosk-1")
             outbox.salvage("kiosk-1")
             assert bool(outbox.damage) == reported
-            assert [letter.leaf for letter in outbox.waiting()] == left
+            assert [entry.leaf for entry in outbox.waiting()] == left
             assert Alert.model_validate_json(next(outbox.waiting()).body).session == ended.id
 
 
 @pytest.mark.parametrize("garbage", [*GARBAGE, "1e300"])
 @pytest.mark.parametrize("column", ["digest", "reply", "at"])
 def test_a_damaged_receipt_harms_no_other(column, garbage, tmp_path):
-    receipt = Receipt("digest", Reply(id="1", ok=True))
-    with closing(Receipts(tmp_path)) as receipts:
+    receipt = StoredReply("digest", Reply(id="1", ok=True))
+    with closing(IdempotencyStore(tmp_path)) as receipts:
         receipts.keep("damaged", receipt)
         receipts.keep("sound", receipt)
     damage(tmp_path / "receipts.sqlite3", f"UPDATE receipts SET {column} = {garbage} WHERE id = 'damaged'")
-    with closing(Receipts(tmp_path)) as receipts:
+    with closing(IdempotencyStore(tmp_path)) as receipts:
         assert (found := receipts.find("damaged")) is None or found.reply == receipt.reply
         receipts.keep("new", receipt)
         assert receipts.find("sound") == receipts.find("new") == receipt

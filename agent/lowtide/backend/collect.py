@@ -8,12 +8,12 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from lowtide import web
-from lowtide.backend.database import Database, DatabaseDown
-from lowtide.backend.gaps import record_progress, record_subscription
-from lowtide.backend.intake import Malformed, Received, read_packet
-from lowtide.backend.ledger import known_devices, record
-from lowtide.backend.login import staff_password
-from lowtide.backend.staff import staff_app
+from lowtide.backend.parser import DeadLetter, Received, parse_packet
+from lowtide.backend.staff.app import staff_app
+from lowtide.backend.staff.login import staff_password
+from lowtide.backend.storage.database import Database, DatabaseDown
+from lowtide.backend.storage.gaps import record_progress, record_subscription
+from lowtide.backend.storage.repository import known_devices, record
 from lowtide.backend.subscription import Packet, Subscribed, Subscription
 from lowtide.config import Settings
 from lowtide.device import systemd
@@ -98,8 +98,8 @@ class _Writer(threading.Thread):
 
 
 def _read(packets: list[Packet]) -> list[Received]:
-    batch = [read_packet(packet.message.topic, bytes(packet.message.payload)) for packet in packets]
-    if malformed := [item for item in batch if isinstance(item, Malformed)]:
+    batch = [parse_packet(packet.message.topic, bytes(packet.message.payload)) for packet in packets]
+    if malformed := [item for item in batch if isinstance(item, DeadLetter)]:
         log.warning(
             "Setting aside %d malformed, the first on %r: %r",
             len(malformed),

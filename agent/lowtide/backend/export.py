@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import sqlalchemy as sql
 
-from lowtide.backend.database import Database, sessions
 from lowtide.backend.fhir import entry
+from lowtide.backend.storage.database import Database, sessions
 from lowtide.config import Settings
 from lowtide.protocol.messages import Risk
 

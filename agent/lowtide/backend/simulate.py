@@ -11,11 +11,11 @@ from contextlib import closing
 from lowtide import __version__
 from lowtide.bundle.manifest import Scoring
 from lowtide.config import Settings
-from lowtide.device.session import Session
+from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
 from lowtide.features.turn import Turn
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Link
+from lowtide.mqtt.connection import Connection
 from lowtide.pipeline import Event
 from lowtide.protocol.levels import Assessment, Reason, level_of
 from lowtide.protocol.messages import (
@@ -49,8 +49,10 @@ def simulate(
     rng, stopping, sent = random.Random(seed), threading.Event(), Counter[str]()
     on_signal(stopping.set)
     fleet = [_life(f"sim-{number:04}", rng, stopping) for number in range(1, devices + 1)]
-    with closing(Link(Broker.from_settings(settings), f"lowtide-simulate-{new_id()[:8]}")) as link:
-        link.connect()
+    with closing(
+        Connection(Broker.from_settings(settings), f"lowtide-simulate-{new_id()[:8]}")
+    ) as connection:
+        connection.connect()
         began = reported = time.monotonic()
         while fleet:  # once stopping, each device ends its session, says offline and leaves
             index = rng.randrange(len(fleet))
@@ -60,7 +62,7 @@ def simulate(
                 continue
             name, body = topic(message.device, message.type), message.model_copy(update={"simulated": True})
             if (
-                reason := link.publish(name, body.model_dump_json(), retain=message.type == "status")
+                reason := connection.publish(name, body.model_dump_json(), retain=message.type == "status")
             ).is_failure:
                 raise LowtideError(
                     f"The broker refuses {name}: {reason}. Use one whose ACL lets this user write it."

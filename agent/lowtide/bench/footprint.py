@@ -19,7 +19,7 @@ from lowtide.audio import RATE, Floats
 from lowtide.config import PREFIX, Settings
 from lowtide.errors import LowtideError
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Link
+from lowtide.mqtt.connection import Connection
 from lowtide.protocol.messages import new_id, topic
 
 _WATCH_S = 10
@@ -34,12 +34,12 @@ def resident_mb(pid: int) -> float:
 class Process:
     pid: int
     start_s: float
-    _link: Link
+    _connection: Connection
     _device: str
 
     def listen(self) -> None:
         command = {"id": new_id(), "action": "start", "consent": True}
-        self._link.publish(topic(self._device, "command"), json.dumps(command))
+        self._connection.publish(topic(self._device, "command"), json.dumps(command))
 
     def cpu_percent(self) -> float:
         time.sleep(3)
@@ -64,10 +64,10 @@ def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Itera
     statuses: queue.SimpleQueue[object] = queue.SimpleQueue()
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Link(broker, f"lowtide-{device}-subscriber")) as link,
+        closing(Connection(broker, f"lowtide-{device}-subscriber")) as connection,
     ):
-        link.connect()
-        link.subscribe(topic(device, "status"), lambda message: statuses.put(message.payload))
+        connection.connect()
+        connection.subscribe(topic(device, "status"), lambda message: statuses.put(message.payload))
         soundfile.write(sound := Path(folder) / "room.wav", samples, RATE)
         url = settings.broker or f"mqtt://{broker}"
         own = {"broker": url, "mqtt_version": "5" if broker.mqtt5 else "3.1.1", "log_level": "error"}
@@ -83,9 +83,9 @@ def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Itera
         with subprocess.Popen([sys.executable, "-m", "lowtide", "run"], env=environment) as daemon:
             try:
                 statuses.get(timeout=_PATIENCE_S)
-                yield Process(daemon.pid, time.monotonic() - began, link, device)
+                yield Process(daemon.pid, time.monotonic() - began, connection, device)
             except queue.Empty:
                 raise LowtideError("The daemon never reported idle. Run `lowtide doctor`.") from None
             finally:
                 daemon.terminate()
-        link.publish(topic(device, "status"), "", retain=True)
+        connection.publish(topic(device, "status"), "", retain=True)

@@ -18,7 +18,7 @@ from lowtide.config import Settings
 from lowtide.device.daemon import Daemon
 from lowtide.inference.graph import Graph
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Link
+from lowtide.mqtt.connection import Connection
 from lowtide.protocol.messages import new_id, topic
 from lowtide.speech.endpointing import Endpointer
 from lowtide.speech.vad import VoiceActivity
@@ -31,13 +31,13 @@ class Stopwatch:
         self.device = f"bench-{new_id()[:8]}"
         self.began = math.inf  # when sample 0 was due
         self.delays: list[float] = []
-        self._link = Link(broker, f"lowtide-{self.device}-subscriber")
-        self._link.connect()
-        self._link.subscribe(topic(self.device, "risk"), self._receive)
+        self._connection = Connection(broker, f"lowtide-{self.device}-subscriber")
+        self._connection.connect()
+        self._connection.subscribe(topic(self.device, "risk"), self._receive)
 
     def close(self) -> None:
         time.sleep(0.2)  # for the last message
-        self._link.close()
+        self._connection.close()
 
     def _receive(self, packet: MQTTMessage) -> None:
         message = json.loads(packet.payload)
@@ -50,19 +50,19 @@ def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[
         own = {"device_id": watch.device, "input": str(_saved(samples, folder)), "state_dir": Path(folder)}
         heard = 0
 
-        def note(news: object) -> None:
+        def note(event: object) -> None:
             """No sample arrives before it is due, so the earliest arrival dates the recording."""
             nonlocal heard
-            if isinstance(news, Block):
-                heard += news.lost + len(news.samples)
+            if isinstance(event, Block):
+                heard += event.lost + len(event.samples)
                 watch.began = min(watch.began, time.monotonic() - heard / RATE)
 
         with Daemon(settings.model_copy(update=own | {"start": True}), broker) as daemon:
             daemon.listener.observers.append(note)
             daemon.run(one_session=True)
-    with closing(Link(broker, f"lowtide-{watch.device}")) as link:
-        link.connect()
-        link.publish(topic(watch.device, "status"), "", retain=True)  # or the broker keeps it for ever
+    with closing(Connection(broker, f"lowtide-{watch.device}")) as connection:
+        connection.connect()
+        connection.publish(topic(watch.device, "status"), "", retain=True)  # or the broker keeps it for ever
     return watch.delays
 
 
@@ -70,17 +70,17 @@ def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: 
     activity, endpointer = VoiceActivity(silero), Endpointer()
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Link(broker, f"lowtide-usual-{new_id()[:8]}")) as link,
+        closing(Connection(broker, f"lowtide-usual-{new_id()[:8]}")) as connection,
         closing(Stopwatch(broker)) as watch,
     ):
-        link.connect()
+        connection.connect()
         source = Playback(_saved(samples, folder))
         source.open(resume=False)
         watch.began = time.monotonic()
         while (block := source.read(1)) and not block.last:
             for utterance in filter(None, map(endpointer.add, activity.feed(block.samples))):
                 whisper.transcribe(utterance.samples)
-                link.publish(
+                connection.publish(
                     topic(watch.device, "risk"),
                     json.dumps({"audio_end_s": utterance.end / RATE, "final": False}),
                 )

@@ -36,7 +36,7 @@ def demo(
     ] = False,
 ) -> None:
     """Play a sample conversation, and show what an MQTT subscriber receives."""
-    from lowtide.cli.demo import run_demo
+    from lowtide.cli.commands.demo import run_demo
 
     run_demo(settings, json, kiosk=kiosk)
 
@@ -45,7 +45,7 @@ def demo(
 @with_settings(*DEVICE)
 def run(settings: Settings) -> None:
     """Listen when told to, and publish the risk over MQTT."""
-    from lowtide.cli.run import run_daemon
+    from lowtide.cli.commands.run import run_daemon
 
     run_daemon(settings, kiosk=False)
 
@@ -54,7 +54,7 @@ def run(settings: Settings) -> None:
 @with_settings(*DEVICE, *KIOSK)
 def kiosk(settings: Settings) -> None:
     """Run, and also serve the check-in page and the local API."""
-    from lowtide.cli.run import run_daemon
+    from lowtide.cli.commands.run import run_daemon
 
     run_daemon(settings, kiosk=True)
 
@@ -103,7 +103,7 @@ def score(
     transcript: Annotated[bool, typer.Option("--transcript", help="Also print the words.")] = False,
 ) -> None:
     """Score files, one session each, with no broker."""
-    from lowtide.cli.score import score_files
+    from lowtide.cli.commands.score import score_files
 
     raise typer.Exit(0 if score_files(settings, files, json, transcript) else 1)
 
@@ -121,7 +121,7 @@ def prepare(settings: Settings) -> None:
 @with_settings(*DEVICE)
 def doctor(settings: Settings) -> None:
     """Check the microphone, the models, the broker, the clock and the disk, and say how to mend each."""
-    from lowtide.cli.doctor import examine
+    from lowtide.cli.commands.doctor import examine
 
     raise typer.Exit(0 if examine(settings) else 1)
 

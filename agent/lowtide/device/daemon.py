@@ -19,19 +19,19 @@ from lowtide.audio.pushed import NoInput
 from lowtide.audio.source import Block, Source
 from lowtide.config import Settings
 from lowtide.device import systemd
-from lowtide.device.control import Control, parse
+from lowtide.device.commands.handler import CommandHandler, parse
+from lowtide.device.commands.idempotency import IdempotencyStore
+from lowtide.device.commands.queue import COMMANDS_PER_S, CommandQueue
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.inbox import COMMANDS_PER_S, Inbox
-from lowtide.device.listener import Listener, Refused
-from lowtide.device.session import model_info
+from lowtide.device.sessions.controller import Refused, SessionController
+from lowtide.device.sessions.session import model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.courier import Courier
 from lowtide.mqtt.outbox import Outbox
-from lowtide.mqtt.receipts import Receipts
-from lowtide.mqtt.store import claim
+from lowtide.mqtt.publisher import Publisher
 from lowtide.protocol.messages import Command, Consent, Reply, Start, Status
+from lowtide.state.store import claim
 
 log = logging.getLogger(__name__)
 
@@ -75,18 +75,18 @@ class Daemon:
             self.outbox = stack.enter_context(closing(Outbox(settings.state_dir, settings.outbox_limit)))
             self.outbox.require_author(self._device)
             self.outbox.salvage(self._device)
-            self._receipts = stack.enter_context(closing(Receipts(settings.state_dir)))
+            self._receipts = stack.enter_context(closing(IdempotencyStore(settings.state_dir)))
             self.models = Models.load(settings)
             self._resources = stack.pop_all()
-        self.listener = Listener(self._device, self.models, source, self.outbox)
+        self.listener = SessionController(self._device, self.models, source, self.outbox)
         self.listener.check()
         self.listener.observers.append(self._count_overflow)
         self.kept = KeptFeatures(settings.state_dir)
-        self.control = Control(self.listener, self._receipts, self.kept)
-        self.inbox = Inbox()
+        self.control = CommandHandler(self.listener, self._receipts, self.kept)
+        self.inbox = CommandQueue()
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()
-        self._courier = Courier(broker, self.outbox, self.status(), self._receive)
+        self._publisher = Publisher(broker, self.outbox, self.status(), self._receive)
         self._announced: object = None
         self._heartbeat, self._recheck, self._watchdog, self._obey = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
@@ -106,7 +106,7 @@ class Daemon:
         """Serve until `stop`, or with `one_session` until that session's messages are acknowledged."""
         for cause in set(self.models.why_not_cuda.values()):
             log.info("Running on the CPU: %s.", cause)
-        delivery = threading.Thread(target=self._deliver, name="courier", daemon=True)
+        delivery = threading.Thread(target=self._deliver, name="publisher", daemon=True)
         delivery.start()
         try:
             if self.settings.start:
@@ -120,7 +120,7 @@ class Daemon:
             systemd.notify("STOPPING=1")
             self.listener.end("shutdown", _FINISH_S)
         finally:
-            self._courier.stop()
+            self._publisher.stop()
             delivery.join(_FLUSH_S)
             self.outbox.settle()
         if one_session and session and session.ended_by == "fault":
@@ -195,7 +195,7 @@ class Daemon:
     def _announce(self) -> None:
         listener = self.listener
         behind = listener.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
-        warnings = [_TOO_SLOW if behind else None, self._courier.complaint, self.outbox.damage]
+        warnings = [_TOO_SLOW if behind else None, self._publisher.complaint, self.outbox.damage]
         self._warnings = tuple(filter(None, warnings))
         state = (listener.state, listener.session_id, listener.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
@@ -204,14 +204,14 @@ class Daemon:
                 listener.check()
         if heartbeat or state != self._announced:
             self._announced = state
-            self._courier.announce(self.status())
+            self._publisher.announce(self.status())
             systemd.notify(f"STATUS={listener.fault or listener.state}")
 
-    def _count_overflow(self, news: object) -> None:
-        self._overflows += isinstance(news, Block) and news.lost > 0
+    def _count_overflow(self, event: object) -> None:
+        self._overflows += isinstance(event, Block) and event.lost > 0
 
     def _deliver(self) -> None:
         try:
-            self._courier.run()
+            self._publisher.run()
         except BaseException as error:  # raised again on the main thread
             self._failure = error

@@ -28,14 +28,14 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
     depth = Gauge("lowtide_outbox_depth", "Messages that wait for the broker.", registry=registry)
     depth.set_function(lambda: daemon.outbox.depth)
 
-    def observe(news: object) -> None:
-        if isinstance(news, Block) and news.lost:
+    def observe(event: object) -> None:
+        if isinstance(event, Block) and event.lost:
             overflows.inc()
-        elif isinstance(news, Risk) and news.final and news.ended_by != "withdrawn":
-            sessions.labels(news.ended_by).inc()
-            for reason in news.reasons if news.level == "unassessed" else ():
+        elif isinstance(event, Risk) and event.final and event.ended_by != "withdrawn":
+            sessions.labels(event.ended_by).inc()
+            for reason in event.reasons if event.level == "unassessed" else ():
                 abstentions.labels(reason).inc()
-        elif isinstance(news, Risk) and news.audio_end_s is not None:
+        elif isinstance(event, Risk) and event.audio_end_s is not None:
             latency.observe(listener.quiet_s + listener.backlog_s)
 
     listener.observers.append(observe)

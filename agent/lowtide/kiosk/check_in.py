@@ -201,18 +201,23 @@ class CheckIn:
                 break
         await self._touches.put(None)
 
-    def _observe(self, news: Block | Event | Risk | Alert) -> None:
+    def _observe(self, event: Block | Event | Risk | Alert) -> None:
         ours = self._risk is not None and not self._risk.final
-        if isinstance(news, Block) and len(news.samples):
-            self._level = max(float(news.samples.std()), 0.8 * self._level)
-        elif isinstance(news, Event) and ours:
-            self._crisis |= news.self_harm
-            if self._kept is not None and news.turn.counted and news.turn.sentences and not news.turn.flag:
-                self._kept.append(news.turn)
-        elif isinstance(news, Risk):
-            opening = news.seq == 1 and news.consent.source == "kiosk"  # it comes before the reply to start
-            if news.session == self._risk.session if self._risk else opening:
-                self._risk = news
+        if isinstance(event, Block) and len(event.samples):
+            self._level = max(float(event.samples.std()), 0.8 * self._level)
+        elif isinstance(event, Event) and ours:
+            self._crisis |= event.self_harm
+            if (
+                self._kept is not None
+                and event.turn.counted
+                and event.turn.sentences
+                and not event.turn.doubt
+            ):
+                self._kept.append(event.turn)
+        elif isinstance(event, Risk):
+            opening = event.seq == 1 and event.consent.source == "kiosk"  # it comes before the reply to start
+            if event.session == self._risk.session if self._risk else opening:
+                self._risk = event
 
     @property
     def _ended(self) -> bool:

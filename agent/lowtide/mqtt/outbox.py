@@ -13,8 +13,8 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from lowtide.errors import LowtideError
-from lowtide.mqtt.store import Reserve, Statement, Store
 from lowtide.protocol.messages import Alert, Message, Reply, Risk, as_uuid
+from lowtide.state.store import Reserve, Statement, Store
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +25,12 @@ _SCHEMA = """
     );
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
-_LETTERS_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
+_ENTRIES_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutboxEntry:
     id: int
     leaf: str
     session: str | None
@@ -38,15 +38,15 @@ class Letter:
     vital: bool  # never dropped: everything but updates and replies
 
 
-def _letter(id: int, message: Message, body: str) -> Letter:
+def _entry(id: int, message: Message, body: str) -> OutboxEntry:
     vital = message.final if isinstance(message, Risk) else not isinstance(message, Reply)
-    return Letter(id, message.type, message.session, body, vital)
+    return OutboxEntry(id, message.type, message.session, body, vital)
 
 
 class Outbox:
     """Shared by the thread that listens and the one that delivers.
 
-    The letters are also held in memory, so that delivery goes on while the disk refuses writes.
+    The entries are also held in memory, so that delivery goes on while the disk refuses writes.
     """
 
     def __init__(self, folder: Path, limit: int) -> None:
@@ -59,12 +59,12 @@ class Outbox:
         rows = self._store.read(f"SELECT id, CAST(leaf AS BLOB), {columns} FROM letters ORDER BY id")
         self._damaged: list[tuple[int | None, str, str]] = []  # each row's id, leaf and session
         self.damage: str | None = None
-        self._letters = {
-            id: _letter(id, message, body.decode())
+        self._entries = {
+            id: _entry(id, message, body.decode())
             for id, leaf, session, body in rows
             if (message := self._parse(id, leaf, session, body))
         }
-        self._saved = set(self._letters)
+        self._saved = set(self._entries)
         self._last_id: int = rows[-1][0] if rows else 0
         self._provisional: Risk | None = None
         self._untidy, self._tidy_at = False, 0.0
@@ -74,11 +74,11 @@ class Outbox:
 
     @property
     def depth(self) -> int:
-        return len(self._letters)
+        return len(self._entries)
 
     def require_author(self, device: str) -> None:
         """Under another device's topics, a back end would set what waits aside."""
-        authors = {json.loads(letter.body).get("device", device) for letter in self.waiting()}
+        authors = {json.loads(entry.body).get("device", device) for entry in self.waiting()}
         if other := min(authors - {device}, default=None):
             raise LowtideError(
                 f"The outbox in {self._folder} still holds messages of the device {other}. "
@@ -106,7 +106,7 @@ class Outbox:
     def refusal(self) -> str | None:
         """Why another session could not be stored."""
         with self._lock:
-            if sum(letter.vital for letter in self._letters.values()) >= self._limit:
+            if sum(entry.vital for entry in self._entries.values()) >= self._limit:
                 return f"The outbox is full of {self._limit} finals and alerts. Reconnect the broker."
             if not (self._save() and self._reserve.hold()):
                 return f"Cannot write to {self._folder}: the disk is full or failing. Free some space."
@@ -120,7 +120,7 @@ class Outbox:
         """
         with self._lock:
             messages, before = list(messages), self._provisional
-            risks = [letter for letter in self._add(messages) if letter.leaf == "risk"]
+            risks = [entry for entry in self._add(messages) if entry.leaf == "risk"]
             ended = any(isinstance(message, Risk) and message.final for message in messages)
             self._provisional = None if ended else provisional or before
             self._shed()
@@ -134,8 +134,8 @@ class Outbox:
     def withdraw(self, withdrawal: Risk) -> bool:
         """Put `withdrawal` in place of all but its session's alerts and replies."""
         with self._lock:
-            session = [letter for letter in self._letters.values() if letter.session == withdrawal.session]
-            self._drop(letter for letter in session if letter.leaf not in ("alert", "reply"))
+            session = [entry for entry in self._entries.values() if entry.session == withdrawal.session]
+            self._drop(entry for entry in session if entry.leaf not in ("alert", "reply"))
             self._add([withdrawal])
             if self._provisional and self._provisional.session == withdrawal.session:
                 self._provisional = None
@@ -144,36 +144,36 @@ class Outbox:
         self.changed.set()
         return saved
 
-    def waiting(self) -> Iterator[Letter]:
+    def waiting(self) -> Iterator[OutboxEntry]:
         """Alerts first, even those that come meanwhile, then the rest in order. Passes over the withdrawn."""
         with self._lock:
-            letters, seen = list(self._letters.values()), self._last_id
-        alerts = deque(letter for letter in letters if letter.leaf == "alert")
-        others = deque(letter for letter in letters if letter.leaf != "alert")
+            entries, seen = list(self._entries.values()), self._last_id
+        alerts = deque(entry for entry in entries if entry.leaf == "alert")
+        others = deque(entry for entry in entries if entry.leaf != "alert")
         while True:
             with self._lock:
-                new = [self._letters.get(id) for id in range(seen + 1, self._last_id + 1)]
+                new = [self._entries.get(id) for id in range(seen + 1, self._last_id + 1)]
                 seen = self._last_id
-            alerts += (letter for letter in new if letter and letter.leaf == "alert")
+            alerts += (entry for entry in new if entry and entry.leaf == "alert")
             if not (alerts or others):
                 return
-            if (letter := (alerts or others).popleft()).id in self._letters:
-                yield letter
+            if (entry := (alerts or others).popleft()).id in self._entries:
+                yield entry
 
-    def remove(self, letter: Letter) -> None:
+    def remove(self, entry: OutboxEntry) -> None:
         """Until `settle` or the next `put`, a crash would have it sent again."""
         with self._lock:
-            self._drop([letter])
+            self._drop([entry])
 
     def settle(self) -> bool:
         """Leave no trace of what was removed."""
         with self._lock:
-            saved = self._saved == self._letters.keys() or self._save()
-            # A large file is not rewritten for every letter.
+            saved = self._saved == self._entries.keys() or self._save()
+            # A large file is not rewritten for every entry.
             if (
                 saved
                 and self._untidy
-                and (self.depth < _LETTERS_WHEN_LARGE or time.monotonic() >= self._tidy_at)
+                and (self.depth < _ENTRIES_WHEN_LARGE or time.monotonic() >= self._tidy_at)
             ):
                 self._untidy = not self._store.rewrite()
                 self._tidy_at = time.monotonic() + _TIDY_EVERY_S
@@ -191,24 +191,24 @@ class Outbox:
             self._damaged.append((id, leaf.decode(errors="replace"), known))
             return None
 
-    def _add(self, messages: Iterable[Message]) -> list[Letter]:
-        letters = [_letter(id, m, m.model_dump_json()) for id, m in enumerate(messages, self._last_id + 1)]
-        self._last_id += len(letters)
-        self._letters |= {letter.id: letter for letter in letters}
-        return letters
+    def _add(self, messages: Iterable[Message]) -> list[OutboxEntry]:
+        entries = [_entry(id, m, m.model_dump_json()) for id, m in enumerate(messages, self._last_id + 1)]
+        self._last_id += len(entries)
+        self._entries |= {entry.id: entry for entry in entries}
+        return entries
 
-    def _drop(self, letters: Iterable[Letter]) -> None:
-        for letter in letters:
-            self._letters.pop(letter.id, None)
+    def _drop(self, entries: Iterable[OutboxEntry]) -> None:
+        for entry in entries:
+            self._entries.pop(entry.id, None)
             self._untidy = True
 
     def _shed(self) -> None:
         """Over the limit, superseded updates go first, and then replies, which a sender can ask for again."""
-        if (excess := len(self._letters) - self._limit) > 0:
-            letters = self._letters.values()
-            latest = {letter.session: letter for letter in letters if letter.leaf == "risk"}
-            updates = [u for u in letters if u.leaf == "risk" and not u.vital and u is not latest[u.session]]
-            replies = [letter for letter in letters if letter.leaf == "reply"]
+        if (excess := len(self._entries) - self._limit) > 0:
+            entries = self._entries.values()
+            latest = {entry.session: entry for entry in entries if entry.leaf == "risk"}
+            updates = [u for u in entries if u.leaf == "risk" and not u.vital and u is not latest[u.session]]
+            replies = [entry for entry in entries if entry.leaf == "reply"]
             self._drop((updates + replies[:-1])[:excess])
 
     def _save(self) -> bool:
@@ -219,15 +219,15 @@ class Outbox:
                 ("INSERT INTO provisional VALUES (?, ?)", (final.session, final.model_dump_json()))
             ]
         statements += [
-            ("DELETE FROM letters WHERE id = ?", (id,)) for id in self._saved - self._letters.keys()
+            ("DELETE FROM letters WHERE id = ?", (id,)) for id in self._saved - self._entries.keys()
         ]
-        for id in sorted(self._letters.keys() - self._saved):
+        for id in sorted(self._entries.keys() - self._saved):
             statements += [
-                ("INSERT INTO letters VALUES (?, ?, ?, ?, ?)", tuple(vars(self._letters[id]).values()))
+                ("INSERT INTO letters VALUES (?, ?, ?, ?, ?)", tuple(vars(self._entries[id]).values()))
             ]
         if not self._store.write(statements):
             self._reserve.release()
             if not self._store.write(statements):
                 return False
-        self._saved = set(self._letters)
+        self._saved = set(self._entries)
         return True

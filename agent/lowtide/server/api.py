@@ -19,10 +19,10 @@ from fastapi.security import HTTPBearer
 
 from lowtide.audio.convert import CHANNELS, RATES
 from lowtide.audio.pushed import Pushed
-from lowtide.device.control import MAX_COMMAND_BYTES, parse
-from lowtide.kiosk.score import ScoreQueue
+from lowtide.device.commands.handler import MAX_COMMAND_BYTES, parse
 from lowtide.protocol.messages import Alert, Reply, Risk, SessionCommand, Start, Status, canonical_id
 from lowtide.server.remote import Remote
+from lowtide.server.score import ScoreQueue
 from lowtide.web import read_body
 
 _AHEAD_S = 5
@@ -135,16 +135,16 @@ class LocalApi:
     def _collecting(self) -> Iterator[_Waiting]:
         loop, waiting = asyncio.get_running_loop(), _Waiting()
 
-        def observe(news: object) -> None:
-            if isinstance(news, Risk | Alert) and not loop.is_closed():
-                loop.call_soon_threadsafe(waiting.put_nowait, news)
+        def observe(event: object) -> None:
+            if isinstance(event, Risk | Alert) and not loop.is_closed():
+                loop.call_soon_threadsafe(waiting.put_nowait, event)
 
         with self._remote.watching(observe):
             yield waiting
 
-    def _remember(self, news: object) -> None:
-        if isinstance(news, Risk):
-            self._latest[news.session] = news
+    def _remember(self, event: object) -> None:
+        if isinstance(event, Risk):
+            self._latest[event.session] = event
             if len(self._latest) > _REMEMBERED:
                 del self._latest[next(iter(self._latest))]
 

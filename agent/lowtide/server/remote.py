@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from lowtide.audio.source import Source
+from lowtide.device.commands.queue import promise
 from lowtide.device.daemon import Daemon
-from lowtide.device.inbox import promise
-from lowtide.device.listener import Observer
+from lowtide.device.sessions.controller import Observer
 from lowtide.protocol.messages import COMMAND, Command, EndedBy, Reply, new_id
 
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lowtide.audio.source import Block, Source, SourceError
-from lowtide.device.session import Session, model_info
+from lowtide.device.sessions.session import Session, model_info
 from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.outbox import Outbox
@@ -42,7 +42,7 @@ class _Open:
     paused_by: frozenset[str] = frozenset()
 
 
-class Listener:
+class SessionController:
     def __init__(self, device: str, models: Models, source: Source, outbox: Outbox) -> None:
         self._device, self._models, self._source, self._outbox = device, models, source, outbox
         self._open: _Open | None = None
@@ -256,7 +256,7 @@ class Listener:
             log.log(logging.WARNING if cause else logging.INFO, "%s", cause or "The fault has cleared.")
         self.fault = cause
 
-    def _tell(self, *news: Block | Event | Risk | Alert) -> None:
-        for item in news:
+    def _tell(self, *event: Block | Event | Risk | Alert) -> None:
+        for item in event:
             for observer in list(self.observers):
                 observer(item)

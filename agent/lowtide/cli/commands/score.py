@@ -10,7 +10,7 @@ from rich.console import Console
 from lowtide.cli import complain
 from lowtide.cli.view import describe
 from lowtide.config import Settings
-from lowtide.device.session import Session, model_info
+from lowtide.device.sessions.session import Session, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn

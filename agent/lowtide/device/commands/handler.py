@@ -5,10 +5,10 @@ import hashlib
 from pydantic import BaseModel, ValidationError
 
 from lowtide.audio.source import Source
+from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.listener import Listener, Refused
+from lowtide.device.sessions.controller import Refused, SessionController
 from lowtide.errors import summarise
-from lowtide.mqtt.receipts import Receipt, Receipts
 from lowtide.protocol.messages import COMMAND, Command, Consent, Label, Reply, Start, as_uuid, now
 
 MAX_COMMAND_BYTES = 4096
@@ -38,8 +38,8 @@ def _id_in(payload: bytes) -> str | None:
         return None
 
 
-class Control:
-    def __init__(self, listener: Listener, receipts: Receipts, kept: KeptFeatures) -> None:
+class CommandHandler:
+    def __init__(self, listener: SessionController, receipts: IdempotencyStore, kept: KeptFeatures) -> None:
         self._listener, self._receipts, self._kept = listener, receipts, kept
 
     def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
@@ -58,7 +58,7 @@ class Control:
             session = None if isinstance(command, Start) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
-            self._receipts.keep(command.id, Receipt(digest, reply))
+            self._receipts.keep(command.id, StoredReply(digest, reply))
         return reply
 
     def _carry_out(self, command: Command, transport: str, source: Source | None) -> str:

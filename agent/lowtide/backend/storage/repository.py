@@ -8,11 +8,11 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from lowtide.backend.database import Database, alerts, devices, sessions, set_aside, updates
-from lowtide.backend.intake import Health, Malformed, Received
+from lowtide.backend.parser import DeadLetter, Health, Received
+from lowtide.backend.storage.database import Database, alerts, dead_letters, devices, sessions, updates
 from lowtide.protocol.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
 
-_KEPT_OF_MALFORMED = 4096
+_DEAD_LETTER_BYTES = 4096
 _REORDERED = timedelta(seconds=30)
 
 Key = tuple[str, str]
@@ -22,11 +22,11 @@ def record(database: Database, batch: Sequence[Received]) -> None:
     """In one transaction."""
     batch = [item for item in batch if not (isinstance(item, Risk) and item.consent.source == DOCTOR)]
     with database.transaction() as connection:
-        ledger = _Ledger(database, connection)
-        ledger.set_aside([item for item in batch if isinstance(item, Malformed)])
-        ledger.results([item for item in batch if isinstance(item, Risk | Questionnaire)])
-        ledger.alerts([item for item in batch if isinstance(item, Alert)])
-        ledger.devices([item for item in batch if isinstance(item, Health)])
+        repository = _Repository(database, connection)
+        repository.dead_letters([item for item in batch if isinstance(item, DeadLetter)])
+        repository.results([item for item in batch if isinstance(item, Risk | Questionnaire)])
+        repository.alerts([item for item in batch if isinstance(item, Alert)])
+        repository.devices([item for item in batch if isinstance(item, Health)])
 
 
 def known_devices(database: Database) -> list[str]:
@@ -34,7 +34,7 @@ def known_devices(database: Database) -> list[str]:
         return list(connection.scalars(sql.select(devices.c.device)))
 
 
-class _Ledger:
+class _Repository:
     """Rows are written in the order of their keys, so that two collectors do not deadlock."""
 
     def __init__(self, database: Database, connection: sql.Connection) -> None:
@@ -89,9 +89,9 @@ class _Ledger:
                     )
                 )
 
-    def set_aside(self, packets: list[Malformed]) -> None:
+    def dead_letters(self, packets: list[DeadLetter]) -> None:
         def printable(raw: bytes) -> str:
-            return repr(raw[:_KEPT_OF_MALFORMED])[2:-1]
+            return repr(raw[:_DEAD_LETTER_BYTES])[2:-1]
 
         rows = [
             {
@@ -104,7 +104,7 @@ class _Ledger:
             }
             for packet in packets
         ]
-        self._add_new(set_aside, rows)
+        self._add_new(dead_letters, rows)
         for key in self._withdrawn([key for packet in packets if (key := packet.result_of)]):
             self._erase(key)
 
@@ -139,7 +139,7 @@ class _Ledger:
     def _erase(self, key: Key) -> None:
         self._connection.execute(updates.delete().where(_is(updates, key)))
         self._connection.execute(sessions.update().where(_is(sessions, key)).values(phq8=None))
-        self._connection.execute(set_aside.update().where(_is(set_aside, key)).values(payload=None))
+        self._connection.execute(dead_letters.update().where(_is(dead_letters, key)).values(payload=None))
 
     def _add_new(self, table: sql.Table, rows: list[dict[str, Any]]) -> None:
         if rows:

@@ -1,7 +1,7 @@
 import pytest
 
 from lowtide import inbox as module
-from lowtide.device.inbox import COMMANDS_AT_ONCE, COMMANDS_PER_S, Inbox
+from lowtide.device.commands.queue import COMMANDS_AT_ONCE, COMMANDS_PER_S, CommandQueue
 from lowtide.protocol.messages import Reply
 
 FLOOD = 10 * COMMANDS_AT_ONCE
@@ -25,14 +25,14 @@ def refusal(error):
 
 
 def test_commands_are_admitted_at_the_stated_rate(clock):
-    inbox = Inbox()
+    inbox = CommandQueue()
     assert sum(inbox.offer(print, urgent=False) for _ in range(FLOOD)) == COMMANDS_AT_ONCE
     clock.now += 1
     assert sum(inbox.offer(print, urgent=False) for _ in range(FLOOD)) == COMMANDS_PER_S
 
 
 def test_garbage_neither_silences_busy_nor_keeps_commands_out(clock):
-    inbox = Inbox()
+    inbox = CommandQueue()
     for _ in range(FLOOD):
         inbox.refuse(refusal("invalid"))
     for _ in range(FLOOD):
@@ -44,7 +44,7 @@ def test_garbage_neither_silences_busy_nor_keeps_commands_out(clock):
 
 
 def test_a_stop_overtakes_a_flood_that_has_gone_on_for_long(clock):
-    inbox = Inbox()
+    inbox = CommandQueue()
     for _ in range(FLOOD):
         clock.now += 1
         inbox.offer(print, urgent=False)

@@ -19,11 +19,11 @@ from lowtide.audio.microphone import input_names
 from lowtide.audio.source import Source
 from lowtide.config import Settings
 from lowtide.device.daemon import is_microphone, open_source
-from lowtide.device.session import Session
+from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Link
+from lowtide.mqtt.connection import Connection
 from lowtide.offline.recordings import play_file
 from lowtide.pipeline import Pipeline
 from lowtide.protocol.messages import DOCTOR, Consent, ModelInfo, Reply, new_id, topic
@@ -107,10 +107,10 @@ def _models(settings: Settings) -> Iterator[str]:
 def _broker(settings: Settings) -> Iterator[str]:
     broker, device = Broker.from_settings(settings), settings.required("device_id")
     # An id of its own, so as not to evict a running daemon (unless the broker assigns ids by user name).
-    with closing(Link(broker, f"lowtide-{device}-doctor-{new_id()[:8]}")) as link:
-        link.connect()
+    with closing(Connection(broker, f"lowtide-{device}-doctor-{new_id()[:8]}")) as connection:
+        connection.connect()
         yield f"connected to {broker}" + (" with TLS" if broker.tls else "")
-        if not link.subscribe(topic(device, "command"), lambda _: None):
+        if not connection.subscribe(topic(device, "command"), lambda _: None):
             raise LowtideError(
                 f"It refuses {topic(device, 'command')}. Allow this user to read it in its ACL."
             )
@@ -125,7 +125,7 @@ def _broker(settings: Settings) -> Iterator[str]:
             Reply(id=new_id(), ok=True, detail="A test by `lowtide doctor`."),
             nobody.withdrawal(),
         ):
-            if link.publish(name := topic(device, message.type), message.model_dump_json()).is_failure:
+            if connection.publish(name := topic(device, message.type), message.model_dump_json()).is_failure:
                 raise LowtideError(f"It refuses {name}. Allow this user to write it in the ACL.")
         yield "it permits commands, replies and risk; alerts cannot be tried without raising one"
 

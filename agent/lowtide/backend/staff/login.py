@@ -7,9 +7,9 @@ from datetime import timedelta
 import sqlalchemy as sql
 from fastapi import HTTPException
 
-from lowtide.backend.database import Database, logins
+from lowtide.backend.storage.database import Database, logins
 from lowtide.config import Settings
-from lowtide.device.inbox import Allowance
+from lowtide.device.commands.queue import TokenBucket
 from lowtide.errors import LowtideError
 from lowtide.protocol.messages import now, rfc3339
 from lowtide.textfiles import read_text
@@ -35,7 +35,7 @@ class Logins:
 
     def __init__(self, database: Database, password: str) -> None:
         self._database, self._password = database, password.encode()
-        self._attempts = Allowance(per_s=0.5, at_once=10)
+        self._attempts = TokenBucket(per_s=0.5, at_once=10)
 
     def open(self, name: str, password: str) -> str:
         if not self._attempts.take():

@@ -34,7 +34,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Malformed:
+class DeadLetter:
     topic: str
     payload: bytes
     cause: str
@@ -47,17 +47,17 @@ class Malformed:
         return (of_a_session[1], found[1].decode()) if found and of_a_session else None
 
 
-Received = Risk | Alert | Questionnaire | Health | Malformed
+Received = Risk | Alert | Questionnaire | Health | DeadLetter
 
 
-def read_packet(topic: str, payload: bytes) -> Received:
+def parse_packet(topic: str, payload: bytes) -> Received:
     try:
         _, _, device, leaf = topic.split("/")
         return _read(device, leaf, payload)
     except ValidationError as error:
-        return Malformed(topic, payload, summarise(error))
+        return DeadLetter(topic, payload, summarise(error))
     except (ValueError, OverflowError, RecursionError) as error:
-        return Malformed(topic, payload, str(error)[:200])
+        return DeadLetter(topic, payload, str(error)[:200])
 
 
 def _read(device: str, leaf: str, payload: bytes) -> Received:

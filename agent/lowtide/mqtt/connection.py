@@ -18,15 +18,15 @@ _ANSWER_S = 10
 _LARGEST_PACKET = 2**21
 
 
-class LinkError(LowtideError):
+class BrokerError(LowtideError):
     """The broker cannot be reached, or has stopped answering."""
 
 
-class Dropped(LinkError):
+class Disconnected(BrokerError):
     """The broker closed a connection that it had accepted."""
 
 
-class Link:
+class Connection:
     """Sends one packet at a time and waits for its answer, which keeps the order."""
 
     def __init__(self, broker: Broker, client_id: str, on_lost: Callable[[], None] = lambda: None) -> None:
@@ -51,16 +51,16 @@ class Link:
         try:
             self._client.connect(self._broker.host, self._broker.port, _KEEPALIVE_S, **options)
         except OSError as error:
-            raise LinkError(self._broker.explain_failure(error)) from error
+            raise BrokerError(self._broker.explain_failure(error)) from error
         self._client.loop_start()
         try:
             reason = self._answer()
-        except Dropped:
-            raise LinkError(self._broker.explain_hang_up()) from None
-        except LinkError as error:
-            raise LinkError(f"{error} If it lacks MQTT 5, set mqtt_version to 3.1.1.") from None
+        except Disconnected:
+            raise BrokerError(self._broker.explain_hang_up()) from None
+        except BrokerError as error:
+            raise BrokerError(f"{error} If it lacks MQTT 5, set mqtt_version to 3.1.1.") from None
         if reason.is_failure:
-            raise LinkError(self._broker.explain_refusal(reason))
+            raise BrokerError(self._broker.explain_refusal(reason))
 
     def subscribe(self, topic: str, receive: Callable[[MQTTMessage], None]) -> bool:
         self._client.message_callback_add(topic, lambda _client, _data, message: receive(message))
@@ -83,11 +83,11 @@ class Link:
         try:
             answer = self._answers.get(timeout=_ANSWER_S)
         except queue.Empty:
-            raise LinkError(
+            raise BrokerError(
                 f"The broker at {self._broker} has stopped answering. Check the network."
             ) from None
         if answer is None:
-            raise Dropped(f"The broker at {self._broker} closed the connection.")
+            raise Disconnected(f"The broker at {self._broker} closed the connection.")
         return answer
 
     def _disconnected(self, *_: object) -> None:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from paho.mqtt.client import MQTTMessage
 
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.link import Dropped, Link, LinkError
-from lowtide.mqtt.outbox import Letter, Outbox
+from lowtide.mqtt.connection import BrokerError, Connection, Disconnected
+from lowtide.mqtt.outbox import Outbox, OutboxEntry
 from lowtide.protocol.messages import Status, now, topic
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _STRIKES = 3
 _STATUS_EVERY_S = 1  # AWS IoT allows one retained publish a second for a topic
 
 
-class Courier:
+class Publisher:
     def __init__(
         self, broker: Broker, outbox: Outbox, status: Status, on_command: Callable[[bytes], None]
     ) -> None:
@@ -31,8 +31,8 @@ class Courier:
         self._device = status.device
         self._status = status  # only the latest matters, so it is not queued
         self._stopping = threading.Event()
-        self._refused: dict[int, float] = {}  # letters, and when each may be tried again
-        self._suspect: int | None = None  # the letter to blame, should the broker hang up now
+        self._refused: dict[int, float] = {}  # entries, and when each may be tried again
+        self._suspect: int | None = None  # the entry to blame, should the broker hang up now
         self._hang_ups: Counter[int] = Counter()
         self._retry_all_at = self._next_status_at = 0.0
         self._evictions = 0
@@ -54,21 +54,21 @@ class Courier:
 
     def _serve_one_connection(self) -> float | None:
         """Return how long to wait before the next."""
-        link, began = (
-            Link(self._broker, f"lowtide-{self._device}", self._outbox.changed.set),
+        connection, began = (
+            Connection(self._broker, f"lowtide-{self._device}", self._outbox.changed.set),
             time.monotonic(),
         )
         try:
-            link.connect(will=(topic(self._device, "status"), self._offline().model_dump_json()))
+            connection.connect(will=(topic(self._device, "status"), self._offline().model_dump_json()))
             if self._evictions < _STRIKES and not self._refused:
                 log.info("Connected to the broker at %s.", self._broker)
                 self.complaint = self._logged = None
-            if not link.subscribe(topic(self._device, "command"), self._receive):
+            if not connection.subscribe(topic(self._device, "command"), self._receive):
                 self._complain("The broker refuses the subscription to commands. Check its ACL.")
-            self._deliver(link)
+            self._deliver(connection)
             return None
-        except Dropped as error:
-            if self._blame_a_letter():
+        except Disconnected as error:
+            if self._blame_an_entry():
                 return _FIRST_RETRY_S
             self._evictions = self._evictions + 1 if time.monotonic() - began < _SETTLED_S else 1
             if self._evictions < _STRIKES:
@@ -79,52 +79,56 @@ class Courier:
                 "as a cloned image would: give each its own --device-id."
             )
             return float(min(_LONGEST_RETRY_S, _RETRY_S * 2 ** min(self._evictions - _STRIKES, 8)))
-        except LinkError as error:
+        except BrokerError as error:
             self._evictions, self._suspect = 0, None
             self._log(f"{error} Messages wait in the outbox.")
             return _RETRY_S
         finally:
-            link.close()
+            connection.close()
 
-    def _deliver(self, link: Link) -> None:
+    def _deliver(self, connection: Connection) -> None:
         announced, depth, began = None, 0, time.monotonic()
-        while not link.lost:
+        while not connection.lost:
             self._outbox.changed.clear()
             stopping, status = self._stopping.is_set(), self._status
-            self._drain(link)
+            self._drain(connection)
             if stopping or status is not announced or (depth and not self._outbox.depth):
                 if (early_s := self._next_status_at - time.monotonic()) > 0:
                     self._outbox.changed.wait(early_s)
                     continue
                 if stopping:
-                    self._publish_status(link, self._offline())
+                    self._publish_status(connection, self._offline())
                     return
                 announced, depth = status, self._outbox.depth
-                self._publish_status(link, status)
+                self._publish_status(connection, status)
             if self._evictions >= _STRIKES and time.monotonic() - began > _SETTLED_S:
                 self._evictions, self.complaint = 0, None
             self._outbox.changed.wait(_RETRY_S if self._outbox.depth else None)
-        raise Dropped(f"The broker at {self._broker} closed the connection.")
+        raise Disconnected(f"The broker at {self._broker} closed the connection.")
 
-    def _drain(self, link: Link) -> None:
-        """Of the letters refused before, each topic's oldest tries for the rest, which keeps the order.
+    def _drain(self, connection: Connection) -> None:
+        """Of the entries refused before, each topic's oldest tries for the rest, which keeps the order.
 
         A new one gets its own try, unless it would overtake an earlier update of its session. Now and
-        then all do, in case the broker objects to one letter and not to its topic.
+        then all do, in case the broker objects to one entry and not to its topic.
         """
         retry_all = time.monotonic() >= self._retry_all_at
         barred: set[str] = set()
         stalled: set[str | None] = set()
         waiting = set()
-        for letter in self._outbox.waiting():
-            waiting.add(letter.id)
-            due = self._refused.get(letter.id)
-            is_risk = letter.leaf == "risk"
-            behind = letter.leaf in barred if due is not None else is_risk and letter.session in stalled
-            if time.monotonic() < (due or 0) or (behind and not retry_all) or not self._send(link, letter):
-                barred.add(letter.leaf)
+        for entry in self._outbox.waiting():
+            waiting.add(entry.id)
+            due = self._refused.get(entry.id)
+            is_risk = entry.leaf == "risk"
+            behind = entry.leaf in barred if due is not None else is_risk and entry.session in stalled
+            if (
+                time.monotonic() < (due or 0)
+                or (behind and not retry_all)
+                or not self._send(connection, entry)
+            ):
+                barred.add(entry.leaf)
                 if is_risk:
-                    stalled.add(letter.session)
+                    stalled.add(entry.session)
         if retry_all:  # only now: a broker that hangs up cuts a round short
             self._retry_all_at = time.monotonic() + _RETRY_ALL_S
         if self._refused and not barred:
@@ -132,21 +136,21 @@ class Courier:
         self._refused = {id: due for id, due in self._refused.items() if barred and id in waiting}
         self._outbox.settle()
 
-    def _send(self, link: Link, letter: Letter) -> bool:
+    def _send(self, connection: Connection, entry: OutboxEntry) -> bool:
         if self._suspect not in self._refused:
-            self._suspect = letter.id
-        reason = link.publish(topic(self._device, letter.leaf), letter.body)
-        self._suspect = letter.id if reason.is_failure else None
+            self._suspect = entry.id
+        reason = connection.publish(topic(self._device, entry.leaf), entry.body)
+        self._suspect = entry.id if reason.is_failure else None
         if reason.is_failure:
-            self._refused[letter.id] = 0
-            self._complain(f"The broker refuses {letter.leaf} messages: {reason}. Check its ACL.")
+            self._refused[entry.id] = 0
+            self._complain(f"The broker refuses {entry.leaf} messages: {reason}. Check its ACL.")
         else:
-            self._hang_ups.pop(letter.id, None)
-            self._outbox.remove(letter)
+            self._hang_ups.pop(entry.id, None)
+            self._outbox.remove(entry)
         return not reason.is_failure
 
-    def _blame_a_letter(self) -> bool:
-        """Some brokers hang up after refusing a letter, or instead. It must not keep the others back."""
+    def _blame_an_entry(self) -> bool:
+        """Some brokers hang up after refusing an entry, or instead. It must not keep the others back."""
         suspect, self._suspect = self._suspect, None
         if suspect is None:
             return False
@@ -158,10 +162,10 @@ class Courier:
             )
         return guilty or self._hang_ups[suspect] > 1
 
-    def _publish_status(self, link: Link, status: Status) -> None:
+    def _publish_status(self, connection: Connection, status: Status) -> None:
         status = status.model_copy(update={"time": now(), "outbox_depth": self._outbox.depth})
         try:
-            reason = link.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
+            reason = connection.publish(topic(self._device, "status"), status.model_dump_json(), retain=True)
         finally:
             self._next_status_at = time.monotonic() + _STATUS_EVERY_S
         if reason.is_failure:

@@ -41,7 +41,7 @@ alerts = _table(
     acknowledged=Boolean,
     acknowledgement=Text,
 )
-set_aside = _table(
+dead_letters = _table(
     "set_aside",
     {"digest": Text},
     topic=Text,

@@ -4,7 +4,7 @@ import logging
 
 import sqlalchemy as sql
 
-from lowtide.backend.database import Database, alerts, collectors, devices, gaps, sessions
+from lowtide.backend.storage.database import Database, alerts, collectors, devices, gaps, sessions
 from lowtide.backend.subscription import Subscribed
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ COMMANDS_PER_S, COMMANDS_AT_ONCE = 20, 500
 _ROOM_FOR_COMMANDS, _ROOM_FOR_REFUSALS, _ROOM_FOR_URGENT = (n * COMMANDS_AT_ONCE for n in (3, 4, 5))
 
 
-class Allowance:
+class TokenBucket:
     """A token bucket."""
 
     def __init__(self, per_s: float = COMMANDS_PER_S, at_once: int = COMMANDS_AT_ONCE) -> None:
@@ -43,14 +43,14 @@ def promise() -> Future[Result]:
     return future
 
 
-class Inbox:
+class CommandQueue:
     """Urgent jobs go first and are exempt from the rate, so that no flood holds the microphone open."""
 
     def __init__(self) -> None:
         self._queue: queue.PriorityQueue[tuple[bool, int, Job | Reply]] = queue.PriorityQueue()
         self._order = itertools.count()
-        self._commands = Allowance()
-        self._refusals: dict[str | None, Allowance] = defaultdict(Allowance)
+        self._commands = TokenBucket()
+        self._refusals: dict[str | None, TokenBucket] = defaultdict(TokenBucket)
 
     def offer(self, job: Job, *, urgent: bool) -> bool:
         """Return whether `job` will be done. An exception in it ends the daemon."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from lowtide.mqtt.store import Damaged, Statement, Store
 from lowtide.protocol.messages import Reply
+from lowtide.state.store import Damaged, Statement, Store
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,12 @@ _SCHEMA = """
 
 
 @dataclass(frozen=True)
-class Receipt:
+class StoredReply:
     digest: str
     reply: Reply
 
 
-class Receipts:
+class IdempotencyStore:
     def __init__(self, folder: Path) -> None:
         path = folder / "receipts.sqlite3"
         try:
@@ -42,26 +42,26 @@ class Receipts:
             )
             path.unlink()
             self._store = Store(path, FORMAT, _SCHEMA)
-        self._unsaved: dict[str, Receipt] = {}  # while the disk is full
+        self._unsaved: dict[str, StoredReply] = {}  # while the disk is full
         # Age is running time, carried over from the last run: the wall clock may jump by years at boot.
         ((latest,),) = self._store.read(
             "SELECT coalesce(max(at), 0) FROM receipts WHERE at BETWEEN 0 AND ?", _CENTURY_S
         )
         self._offset: float = latest - time.monotonic()
 
-    def find(self, command_id: str) -> Receipt | None:
+    def find(self, command_id: str) -> StoredReply | None:
         query = "SELECT digest, CAST(reply AS BLOB) FROM receipts WHERE id = ? AND at > ?"
         with suppress(sqlite3.DatabaseError):  # after a failed write, even reading needs the disk
             for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
                 try:
-                    return Receipt(digest, Reply.model_validate_json(reply))
+                    return StoredReply(digest, Reply.model_validate_json(reply))
                 except ValidationError:
                     log.warning(
                         "The stored reply to a repeated command is damaged, so it is carried out again."
                     )
         return self._unsaved.get(command_id)
 
-    def keep(self, command_id: str, receipt: Receipt) -> None:
+    def keep(self, command_id: str, receipt: StoredReply) -> None:
         self._unsaved[command_id] = receipt
         if len(self._unsaved) > _MOST_UNSAVED:
             del self._unsaved[next(iter(self._unsaved))]

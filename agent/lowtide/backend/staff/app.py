@@ -12,18 +12,18 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ValidationError
 
 from lowtide import web
-from lowtide.backend.database import (
+from lowtide.backend.export import FORMATS
+from lowtide.backend.staff.login import SHIFT_S, Logins
+from lowtide.backend.storage.database import (
     Database,
     DatabaseDown,
     alerts,
+    dead_letters,
     devices,
     gaps,
     sessions,
-    set_aside,
     updates,
 )
-from lowtide.backend.export import FORMATS
-from lowtide.backend.login import SHIFT_S, Logins
 from lowtide.backend.subscription import Subscription
 from lowtide.protocol.messages import COMMAND, DeviceId, Label, new_id, now, rfc3339
 
@@ -134,7 +134,7 @@ def _overview(connection: sql.Connection) -> dict[str, Any]:
         "gaps": _rows(connection, gaps.select().filter_by(acknowledgement=None).order_by(gaps.c.until)),
         "sessions": _rows(connection, latest.limit(_SESSIONS)),
         "devices": _rows(connection, devices.select().order_by(devices.c.device)),
-        "set_aside": count(set_aside.select()),
+        "set_aside": count(dead_letters.select()),
     }
 
 

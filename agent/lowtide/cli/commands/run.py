@@ -20,7 +20,7 @@ def supervised(settings: Settings, broker: Broker, *, kiosk: bool) -> Iterator[D
     serve = None
     if kiosk:
         with needs_extra("kiosk"):
-            from lowtide.kiosk.server import prepare_kiosk
+            from lowtide.kiosk.app import prepare_kiosk
 
         serve = prepare_kiosk(settings)
     with Daemon(settings, broker) as daemon, serve(daemon) if serve else nullcontext():

@@ -16,8 +16,8 @@ from pydantic import BaseModel
 
 from lowtide.audio.files import decode_audio
 from lowtide.device.daemon import Daemon
-from lowtide.device.listener import LIMIT_S
-from lowtide.device.session import Session, model_info
+from lowtide.device.sessions.controller import LIMIT_S
+from lowtide.device.sessions.session import Session, model_info
 from lowtide.errors import LowtideError
 from lowtide.offline.recordings import play_samples, play_text
 from lowtide.pipeline import Pipeline

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from paho.mqtt.client import MQTTMessage
 
-from lowtide.cli.run import supervised
+from lowtide.cli.commands.run import supervised
 from lowtide.cli.view import LiveView
 from lowtide.config import Settings
+from lowtide.mqtt.connection import Connection
 from lowtide.mqtt.embedded import embedded_broker
-from lowtide.mqtt.link import Link
 from lowtide.pipeline import Event
 from lowtide.protocol.messages import Alert, Risk, topic
 from lowtide.sample import SAMPLE
@@ -27,9 +27,9 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
             logging.getLogger(f"lowtide.{part}").setLevel(logging.WARNING)
     view, ended = LiveView(), threading.Event()
 
-    def heard(news: object) -> None:
-        if isinstance(news, Event) and not as_json:
-            view.show_words(news.turn)
+    def heard(event: object) -> None:
+        if isinstance(event, Event) and not as_json:
+            view.show_words(event.turn)
 
     def received(packet: MQTTMessage) -> None:
         kinds: dict[str, type[Risk | Alert]] = {"risk": Risk, "alert": Alert}
@@ -51,7 +51,7 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
         }
         with (
             supervised(settings.model_copy(update=own), broker, kiosk=kiosk) as daemon,
-            closing(Link(broker, "demo-subscriber")) as subscriber,
+            closing(Connection(broker, "demo-subscriber")) as subscriber,
         ):
             daemon.listener.observers.append(heard)
             subscriber.connect()

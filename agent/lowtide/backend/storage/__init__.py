@@ -1,0 +1,1 @@
+"""The collector's database, and what is written to it."""

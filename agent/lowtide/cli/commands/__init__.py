@@ -1,0 +1,1 @@
+"""What the commands of a device do. `app.py` declares their arguments."""

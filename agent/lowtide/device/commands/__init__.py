@@ -1,0 +1,1 @@
+"""Commands: their queue and rate limit, their handling, and their idempotency."""

@@ -1,0 +1,1 @@
+"""A session's messages, and the rules that start and end it."""

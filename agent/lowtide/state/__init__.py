@@ -1,0 +1,1 @@
+"""The state folder, where the outbox and the idempotency store keep their files."""
