@@ -1,6 +1,7 @@
 """Settings, from a TOML file, `LOWTIDE_*` variables and flags, in rising order of precedence."""
 
 import difflib
+import ipaddress
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,13 @@ from lowtide.textfiles import read_toml
 
 PREFIX = "LOWTIDE_"
 MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")  # the settings that load the models
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _cores() -> int:

@@ -1,10 +1,10 @@
 import pytest
 
-from lowtide import inbox as module
-from lowtide.device.commands.queue import COMMANDS_AT_ONCE, COMMANDS_PER_S, CommandQueue
+from lowtide.device.commands import queue as module
+from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue
 from lowtide.protocol.messages import Reply
 
-FLOOD = 10 * COMMANDS_AT_ONCE
+FLOOD = 10 * COMMAND_BURST
 
 
 class Clock:
@@ -25,31 +25,31 @@ def refusal(error):
 
 
 def test_commands_are_admitted_at_the_stated_rate(clock):
-    inbox = CommandQueue()
-    assert sum(inbox.offer(print, urgent=False) for _ in range(FLOOD)) == COMMANDS_AT_ONCE
+    queue = CommandQueue()
+    assert sum(queue.offer(print, urgent=False) for _ in range(FLOOD)) == COMMAND_BURST
     clock.now += 1
-    assert sum(inbox.offer(print, urgent=False) for _ in range(FLOOD)) == COMMANDS_PER_S
+    assert sum(queue.offer(print, urgent=False) for _ in range(FLOOD)) == COMMANDS_PER_S
 
 
 def test_garbage_neither_silences_busy_nor_keeps_commands_out(clock):
-    inbox = CommandQueue()
+    queue = CommandQueue()
     for _ in range(FLOOD):
-        inbox.refuse(refusal("invalid"))
+        queue.refuse(refusal("invalid"))
     for _ in range(FLOOD):
-        if not inbox.offer(print, urgent=False):
-            inbox.refuse(refusal("busy"))
-    refusals, job = inbox.take(0)
-    assert [reply.error for reply in refusals] == ["invalid"] * COMMANDS_AT_ONCE + ["busy"] * COMMANDS_AT_ONCE
+        if not queue.offer(print, urgent=False):
+            queue.refuse(refusal("busy"))
+    refusals, job = queue.take(0)
+    assert [reply.error for reply in refusals] == ["invalid"] * COMMAND_BURST + ["busy"] * COMMAND_BURST
     assert job is print
 
 
 def test_a_stop_overtakes_a_flood_that_has_gone_on_for_long(clock):
-    inbox = CommandQueue()
+    queue = CommandQueue()
     for _ in range(FLOOD):
         clock.now += 1
-        inbox.offer(print, urgent=False)
-        inbox.refuse(refusal("invalid"))
-    assert inbox.offer(lambda: "stopped", urgent=True)
-    refusals, job = inbox.take(0)
+        queue.offer(print, urgent=False)
+        queue.refuse(refusal("invalid"))
+    assert queue.offer(lambda: "stopped", urgent=True)
+    refusals, job = queue.take(0)
     assert job() == "stopped"
     assert len(refusals) < FLOOD

@@ -14,13 +14,13 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from lowtide import listener
 from lowtide.audio import RATE
 from lowtide.audio.pushed import Pushed
 from lowtide.audio.source import Block, SourceError
 from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
 from lowtide.device.feature_store import KeptFeatures
+from lowtide.device.sessions import controller
 from lowtide.mqtt.outbox import Outbox
 from lowtide.protocol.messages import WITHDRAWN_SEQ, Consent
 
@@ -55,49 +55,48 @@ class Device(RuleBasedStateMachine):
 
     def boot(self):
         folder, self.source = Path(self.folder.name), Switchable()
-        self.outbox, self.receipts = Outbox(folder, 1000), IdempotencyStore(folder)
-        self.listener = listener.SessionController("kiosk-1", self.models, self.source, self.outbox)
-        self.control = CommandHandler(self.listener, self.receipts, KeptFeatures(folder))
+        self.outbox, self.replies = Outbox(folder, "kiosk-1", 1000), IdempotencyStore(folder)
+        self.controller = controller.SessionController("kiosk-1", self.models, self.source, self.outbox)
+        self.handler = CommandHandler(self.controller, self.replies, KeptFeatures(folder))
 
     def send(self, **fields):
         command = parse(json.dumps({"id": str(len(self.sent))} | fields).encode())
-        self.sent.append((command, self.control.handle(command, "test")))
+        self.sent.append((command, self.handler.handle(command, "test")))
         return self.sent[-1][1]
 
     @rule(consent=st.booleans(), replace=st.booleans())
     def start(self, consent, replace):
-        busy = self.listener.session is not None and not replace
+        busy = bool(self.controller.open) and not replace
         reply = self.send(action="start", consent=consent, replace=replace, silence_s=1.0)
         assert reply.ok == (consent and not busy and self.source.plugged_in)
         self.sessions += [reply.session] * reply.ok
 
     @rule(action=st.sampled_from(["stop", "pause", "resume", "withdraw"]), back=st.integers(1, 2))
     def act(self, action, back):
-        session, current = self.sessions[-back:][0], self.listener.session
+        session = self.sessions[-back:][0]
+        is_open = session in self.controller.open
         reply = self.send(action=action, session=session)
-        assert (reply.error == "unknown_session") == (
-            action != "withdraw" and (not current or current.id != session)
-        )
+        assert (reply.error == "unknown_session") == (action != "withdraw" and not is_open)
 
     @rule(back=st.integers(1, 5))
     def repeat(self, back):
         for command, reply in self.sent[-back:][:1]:
-            before = (self.listener.state, self.listener.session, self.outbox.depth)
-            assert self.control.handle(command, "test") == reply
-            assert (self.listener.state, self.listener.session, self.outbox.depth) == before
+            before = (self.controller.state, set(self.controller.open), self.outbox.depth)
+            assert self.handler.handle(command, "test") == reply
+            assert (self.controller.state, set(self.controller.open), self.outbox.depth) == before
 
-    @rule(lost_s=st.sampled_from([0, 0, 2, listener.LIMIT_S]), last=st.booleans())
+    @rule(lost_s=st.sampled_from([0, 0, 2, controller.LIMIT_S]), last=st.booleans())
     def sound(self, lost_s, last):
         self.source.block = Block(np.zeros(512, np.float32), lost_s * RATE, last)
-        listening = self.listener.state == "listening"
-        self.listener.step()
-        assert not (listening and (lost_s or last) and self.listener.session)
+        listening = self.controller.state == "listening"
+        self.controller.step()
+        assert not (listening and (lost_s or last) and self.controller.open)
 
     @rule()
     def wait_out_a_pause(self):
-        with mock.patch.object(listener, "PAUSE_S", 0):
-            self.listener.step()
-        assert self.listener.state != "paused"
+        with mock.patch.object(controller, "PAUSE_S", 0):
+            self.controller.step()
+        assert self.controller.state != "paused"
 
     @rule(plugged_in=st.booleans())
     def plug(self, plugged_in):
@@ -106,7 +105,7 @@ class Device(RuleBasedStateMachine):
     @rule()
     def crash(self):
         self.outbox.close()
-        self.receipts.close()
+        self.replies.close()
         self.boot()
 
     @rule()
@@ -118,7 +117,7 @@ class Device(RuleBasedStateMachine):
 
     @invariant()
     def the_microphone_is_open_only_while_listening(self):
-        assert self.source.is_open == (self.listener.state == "listening")
+        assert self.source.is_open == (self.controller.state == "listening")
 
     def teardown(self):
         self.crash()
@@ -147,7 +146,7 @@ def test_a_session_id_is_recognised_however_it_was_copied(models, spell):
     kept.keep(session, [], 3, "encoder", "1")
     for action, state in [("pause", "paused"), ("resume", "listening"), ("withdraw", "idle")]:
         reply = device.send(action=action, session=spell(session))
-        assert (reply.ok, reply.session, device.listener.state) == (True, session, state)
+        assert (reply.ok, reply.session, device.controller.state) == (True, session, state)
     device.deliver()
     assert {id: [risk["ended_by"] for risk in risks] for id, risks in device.received.items()} == {
         session: ["withdrawn"]
@@ -161,13 +160,13 @@ def test_a_session_id_is_recognised_however_it_was_copied(models, spell):
 def test_a_replacement_that_cannot_start_leaves_the_session_open(models, obstacle):
     device = Device(models)
     source = Pushed(RATE, 1) if obstacle == "another source" else None
-    session = device.listener.start(Consent(source="test"), source=source)
+    session = device.controller.start(Consent(source="test"), source=source).id
     if obstacle == "a full outbox":
         device.outbox.refusal = lambda: "The outbox is full."
     else:
         device.source.check = mock.Mock(side_effect=[SourceError("The file has gone."), None])
     assert device.send(action="start", consent=True, replace=True).error == "fault"
-    assert (device.listener.state, device.listener.session_id) == ("listening", session)
+    assert (device.controller.state, *device.controller.open) == ("listening", session)
     assert (device.source.is_open, device.outbox.depth) == (source is None, 1)
 
 

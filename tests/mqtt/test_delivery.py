@@ -153,7 +153,7 @@ def test_a_broker_without_mqtt_5_is_not_used_unless_the_operator_says_so(tmp_pat
 
 def test_a_damaged_alert_still_arrives_and_status_tells_of_it(mosquitto, subscriber, tmp_path):
     (state := tmp_path / "state").mkdir()
-    with closing(Outbox(state, 10)) as outbox:
+    with closing(Outbox(state, "kiosk-1", 10)) as outbox:
         outbox.put([alert := Alert(device="kiosk-1", session=new_id(), audio_end_s=1)])
     with closing(sqlite3.connect(state / "outbox.sqlite3")) as database, database:
         database.execute("UPDATE letters SET body = substr(body, 9)")

@@ -8,7 +8,6 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
-from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
 from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
 from lowtide.mqtt.connection import Disconnected
@@ -22,15 +21,15 @@ MODEL = ModelInfo(id="test", thresholds=(0.4, 0.6), validated_on=None)
 def converse(outbox, subject, updates=3, alert=False):
     session = Session("kiosk-1", MODEL, Consent(source="test"), subject)
     for _ in range(updates):
-        outbox.put([session.begin()], session.provisional_final())
+        outbox.commit(session.id, [session.begin()], session.provisional_final())
     if alert:
         outbox.put([Alert(device="kiosk-1", session=session.id, audio_end_s=1)])
-    outbox.put([session.end("stop", session.assessment)])
+    outbox.commit(session.id, [session.end("stop", session.assessment)], None)
     return session
 
 
 def test_at_the_limit_updates_go_first_and_finals_and_alerts_never(tmp_path):
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         outbox.put([Reply(id="1", ok=True)])
         for _ in range(4):
             converse(outbox, None, alert=True)
@@ -39,20 +38,20 @@ def test_at_the_limit_updates_go_first_and_finals_and_alerts_never(tmp_path):
         for _ in range(2):
             converse(outbox, None, alert=True)
         assert "outbox is full" in outbox.refusal()
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         kept = [json.loads(entry.body) for entry in outbox.waiting() if entry.vital]
     assert [message.get("final", "alert") for message in kept] == 6 * ["alert"] + 6 * [True]
 
 
 def test_what_is_delivered_or_withdrawn_leaves_no_trace_among_what_waits(tmp_path):
     rng = random.Random(0)
-    with closing(Outbox(tmp_path, limit=1000)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=1000)) as outbox:
         sessions = {
             f"subject-{n:03}": converse(outbox, f"subject-{n:03}", rng.randrange(1, 6)) for n in range(60)
         }
         for subject in rng.sample(list(sessions), 45):
             if rng.random() < 0.5:
-                outbox.withdraw(sessions[subject].withdrawal())
+                outbox.replace(["risk"], sessions[subject].withdrawal())
             else:
                 for entry in outbox.waiting():
                     if entry.session == sessions[subject].id:
@@ -68,21 +67,32 @@ def test_a_newer_or_damaged_outbox_is_refused_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "outbox.sqlite3")) as newer:
         newer.execute("PRAGMA user_version=99")
     with pytest.raises(LowtideError, match=r"format 99.*Upgrade"):
-        Outbox(tmp_path, limit=10)
+        Outbox(tmp_path, "kiosk-1", limit=10)
     (tmp_path / "outbox.sqlite3").write_bytes(b"not a database" * 100)
     with pytest.raises(LowtideError, match="damaged"):
-        Outbox(tmp_path, limit=10)
+        Outbox(tmp_path, "kiosk-1", limit=10)
     assert (tmp_path / "outbox.sqlite3").read_bytes() == b"not a database" * 100
 
 
 def test_a_new_device_id_is_refused_while_messages_of_the_old_one_wait(tmp_path):
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         outbox.put([Reply(id="1", ok=True)])
-        outbox.require_author("kiosk-2")
+    with closing(Outbox(tmp_path, "kiosk-2", limit=10)) as outbox:
         converse(outbox, None)
-        outbox.require_author("kiosk-1")
-        with pytest.raises(LowtideError, match="Run as kiosk-1"):
-            outbox.require_author("kiosk-2")
+    Outbox(tmp_path, "kiosk-1", limit=10).close()
+    with pytest.raises(LowtideError, match="Run as kiosk-1"):
+        Outbox(tmp_path, "kiosk-2", limit=10)
+
+
+def test_each_open_session_keeps_its_own_provisional_final(tmp_path):
+    ended, withdrawn, *crashed = sessions = [Session("kiosk-1", MODEL, Consent(source="t")) for _ in range(4)]
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
+        for session in sessions:
+            outbox.commit(session.id, [session.begin()], session.provisional_final())
+        outbox.commit(ended.id, [ended.end("stop", ended.assessment)], None)
+        outbox.replace(["risk"], withdrawn.withdrawal())
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
+        assert set(outbox.provisional) == {session.id for session in crashed}
 
 
 def test_a_final_does_not_overtake_an_update_that_was_just_refused(tmp_path):
@@ -93,7 +103,7 @@ def test_a_final_does_not_overtake_an_update_that_was_just_refused(tmp_path):
         accepted.extend([] if reason.is_failure else [json.loads(body)["seq"]])
         return reason
 
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         publisher, connection = (
             Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print),
             SimpleNamespace(publish=publish),
@@ -117,7 +127,7 @@ def test_a_final_gets_past_an_update_on_which_the_broker_hangs_up(tmp_path, monk
         accepted.append(seq)
         return ReasonCode(PacketTypes.PUBACK, "Success")
 
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         publisher = Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print)
         converse(outbox, None, updates=1)
         for _ in range(33):
@@ -138,7 +148,7 @@ def test_alerts_go_first_even_in_a_drain_that_is_under_way(tmp_path):
             outbox.put([Alert(device="kiosk-1", session="later", audio_end_s=1)])
         return ReasonCode(PacketTypes.PUBACK, "Success")
 
-    with closing(Outbox(tmp_path, limit=100)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=100)) as outbox:
         converse(outbox, None, updates=20, alert=True)
         Publisher(None, outbox, SimpleNamespace(device="kiosk-1"), print)._drain(
             SimpleNamespace(publish=publish)
@@ -165,28 +175,13 @@ def damage(path, statement):
     ],
 )
 def test_a_damaged_row_is_reported_and_strands_no_other(rows, left, garbage, tmp_path):
-    with closing(Outbox(tmp_path, limit=10)) as outbox:
+    with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
         ended, crashed = converse(outbox, None, 1, alert=True), Session("kiosk-1", MODEL, Consent(source="t"))
-        outbox.put([crashed.begin()], crashed.provisional_final())
+        outbox.commit(crashed.id, [crashed.begin()], crashed.provisional_final())
     damage(tmp_path / "outbox.sqlite3", f"UPDATE {rows.format(garbage)}")
     for reported in ("body" in rows, False):
-        with closing(Outbox(tmp_path, limit=10)) as outbox:
-            outbox.require_author("kiosk-1")
-            outbox.salvage("kiosk-1")
-            assert bool(outbox.damage) == reported
+        with closing(Outbox(tmp_path, "kiosk-1", limit=10)) as outbox:
+            outbox.send_provisional(crashed.id)
+            assert bool(outbox.warning) == reported
             assert [entry.leaf for entry in outbox.waiting()] == left
             assert Alert.model_validate_json(next(outbox.waiting()).body).session == ended.id
-
-
-@pytest.mark.parametrize("garbage", [*GARBAGE, "1e300"])
-@pytest.mark.parametrize("column", ["digest", "reply", "at"])
-def test_a_damaged_receipt_harms_no_other(column, garbage, tmp_path):
-    receipt = StoredReply("digest", Reply(id="1", ok=True))
-    with closing(IdempotencyStore(tmp_path)) as receipts:
-        receipts.keep("damaged", receipt)
-        receipts.keep("sound", receipt)
-    damage(tmp_path / "receipts.sqlite3", f"UPDATE receipts SET {column} = {garbage} WHERE id = 'damaged'")
-    with closing(IdempotencyStore(tmp_path)) as receipts:
-        assert (found := receipts.find("damaged")) is None or found.reply == receipt.reply
-        receipts.keep("new", receipt)
-        assert receipts.find("sound") == receipts.find("new") == receipt

@@ -101,7 +101,7 @@ def _read(packets: list[Packet]) -> list[Received]:
     batch = [parse_packet(packet.message.topic, bytes(packet.message.payload)) for packet in packets]
     if malformed := [item for item in batch if isinstance(item, DeadLetter)]:
         log.warning(
-            "Setting aside %d malformed, the first on %r: %r",
+            "Storing %d malformed messages as dead letters. The first is on %r: %r",
             len(malformed),
             malformed[0].topic[:100],
             malformed[0].cause,

@@ -1,4 +1,4 @@
-"""From a packet to a message that can be trusted to be what its topic says, or else to the reason why not."""
+"""Parses a packet into a message that agrees with its topic, or else into a dead letter with the cause."""
 
 import json
 import re

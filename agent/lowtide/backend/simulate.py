@@ -49,9 +49,8 @@ def simulate(
     rng, stopping, sent = random.Random(seed), threading.Event(), Counter[str]()
     on_signal(stopping.set)
     fleet = [_life(f"sim-{number:04}", rng, stopping) for number in range(1, devices + 1)]
-    with closing(
-        Connection(Broker.from_settings(settings), f"lowtide-simulate-{new_id()[:8]}")
-    ) as connection:
+    broker = Broker.from_settings(settings)
+    with closing(Connection(broker, f"lowtide-simulate-{new_id()[:8]}")) as connection:
         connection.connect()
         began = reported = time.monotonic()
         while fleet:  # once stopping, each device ends its session, says offline and leaves
@@ -61,9 +60,8 @@ def simulate(
                 fleet.pop()
                 continue
             name, body = topic(message.device, message.type), message.model_copy(update={"simulated": True})
-            if (
-                reason := connection.publish(name, body.model_dump_json(), retain=message.type == "status")
-            ).is_failure:
+            reason = connection.publish(name, body.model_dump_json(), retain=message.type == "status")
+            if reason.is_failure:
                 raise LowtideError(
                     f"The broker refuses {name}: {reason}. Use one whose ACL lets this user write it."
                 )

@@ -50,7 +50,7 @@ def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[
         own = {"device_id": watch.device, "input": str(_saved(samples, folder)), "state_dir": Path(folder)}
         heard = 0
 
-        def note(event: object) -> None:
+        def note(_session: str, event: object) -> None:
             """No sample arrives before it is due, so the earliest arrival dates the recording."""
             nonlocal heard
             if isinstance(event, Block):
@@ -58,7 +58,7 @@ def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[
                 watch.began = min(watch.began, time.monotonic() - heard / RATE)
 
         with Daemon(settings.model_copy(update=own | {"start": True}), broker) as daemon:
-            daemon.listener.observers.append(note)
+            daemon.observe(note)
             daemon.run(one_session=True)
     with closing(Connection(broker, f"lowtide-{watch.device}")) as connection:
         connection.connect()

@@ -1,14 +1,16 @@
-"""The device: a source, the listener, control and delivery, and the threads that they run on.
+"""The device's one facade. It wires up sessions, commands and the publisher, and owns their threads.
 
-One thread hears and obeys, so commands and audio never race. A second one delivers.
+One thread processes both audio and commands, so they never race. A second one publishes.
 """
 
+import asyncio
 import logging
 import resource
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -21,24 +23,35 @@ from lowtide.config import Settings
 from lowtide.device import systemd
 from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
-from lowtide.device.commands.queue import COMMANDS_PER_S, CommandQueue
+from lowtide.device.commands.queue import COMMANDS_PER_S, CommandQueue, Result, promise
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions.controller import Refused, SessionController
-from lowtide.device.sessions.session import model_info
+from lowtide.device.sessions.controller import LiveSession, Observer, SessionController
+from lowtide.device.sessions.session import ScoredSession, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
+from lowtide.features.turn import Turn
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.outbox import Outbox
 from lowtide.mqtt.publisher import Publisher
-from lowtide.protocol.messages import Command, Consent, Reply, Start, Status
-from lowtide.state.store import claim
+from lowtide.protocol.messages import (
+    Command,
+    Consent,
+    EndedBy,
+    Reply,
+    Risk,
+    Start,
+    State,
+    Status,
+    new_command,
+)
+from lowtide.state.store import lock_folder
 
 log = logging.getLogger(__name__)
 
-_IDLE_WAIT_S, _DOZE_S = 0.25, 0.1
+_IDLE_WAIT_S, _SILENT_WAIT_S = 0.25, 0.1
 _BEHIND_S = 2
 _TOO_SLOW = "This device hears more slowly than the person talks. Set whisper to tiny.en."
-# SIGTERM is answered within 5 s: so long for the sound that waits, and so long for the broker.
+# SIGTERM is answered within 5 s: these are the limits for the waiting audio and for the broker.
 _FINISH_S, _FLUSH_S = 1, 1.5
 
 
@@ -64,33 +77,32 @@ class Every:
 
 
 class Daemon:
+    """Every public method but `run` and `record_questionnaire` may be called from any thread."""
+
     def __init__(self, settings: Settings, broker: Broker) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold sound and words
         self.settings, self._device = settings, settings.required("device_id")
-        source = open_source(settings.input)
+        source, folder = open_source(settings.input), settings.state_dir
         if settings.start or not is_microphone(settings.input):  # a microphone may be plugged in later
             source.check()
         with ExitStack() as stack:
-            stack.enter_context(claim(settings.state_dir))
-            self.outbox = stack.enter_context(closing(Outbox(settings.state_dir, settings.outbox_limit)))
-            self.outbox.require_author(self._device)
-            self.outbox.salvage(self._device)
-            self._receipts = stack.enter_context(closing(IdempotencyStore(settings.state_dir)))
-            self.models = Models.load(settings)
+            stack.enter_context(lock_folder(folder))
+            self._outbox = stack.enter_context(closing(Outbox(folder, self._device, settings.outbox_limit)))
+            self._replies = stack.enter_context(closing(IdempotencyStore(folder)))
+            self._models = Models.load(settings)
             self._resources = stack.pop_all()
-        self.listener = SessionController(self._device, self.models, source, self.outbox)
-        self.listener.check()
-        self.listener.observers.append(self._count_overflow)
-        self.kept = KeptFeatures(settings.state_dir)
-        self.control = CommandHandler(self.listener, self._receipts, self.kept)
-        self.inbox = CommandQueue()
+        self._sessions = SessionController(self._device, self._models, source, self._outbox)
+        self._sessions.check()
+        self._kept, self._queue = KeptFeatures(folder), CommandQueue()
+        self._handler = CommandHandler(self._sessions, self._replies, self._kept)
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()
-        self._publisher = Publisher(broker, self.outbox, self.status(), self._receive)
+        self._publisher = Publisher(broker, self._outbox, self.status(), self._receive)
         self._announced: object = None
-        self._heartbeat, self._recheck, self._watchdog, self._obey = Every(60), Every(2), Every(1), Every(0.5)
+        self._heartbeat, self._recheck, self._watchdog, self._poll = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
         self.stopping = False
+        self.observe(self._count_overflow)
 
     def __enter__(self) -> Self:
         return self
@@ -98,119 +110,174 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def stop(self) -> None:
-        """Safe in a signal handler and from any thread."""
-        self.stopping = True
-
     def run(self, *, one_session: bool = False) -> None:
         """Serve until `stop`, or with `one_session` until that session's messages are acknowledged."""
-        for cause in set(self.models.why_not_cuda.values()):
+        for cause in set(self._models.why_not_cuda.values()):
             log.info("Running on the CPU: %s.", cause)
-        delivery = threading.Thread(target=self._deliver, name="publisher", daemon=True)
-        delivery.start()
+        publishing = threading.Thread(target=self._publish, name="publisher", daemon=True)
+        publishing.start()
         try:
-            if self.settings.start:
-                self._start_session()
-            session = self.listener.session
+            session = self._sessions.start(Consent(source="operator")) if self.settings.start else None
             systemd.notify("READY=1")
-            while not self.stopping and not (
-                one_session and not self.listener.session and not self.outbox.depth
-            ):
+            while not self.stopping and (not one_session or self._sessions.open or self._outbox.depth):
                 self._step()
             systemd.notify("STOPPING=1")
-            self.listener.end("shutdown", _FINISH_S)
+            self._sessions.end_all("shutdown", _FINISH_S)
         finally:
             self._publisher.stop()
-            delivery.join(_FLUSH_S)
-            self.outbox.settle()
+            publishing.join(_FLUSH_S)
+            self._outbox.settle()
         if one_session and session and session.ended_by == "fault":
-            raise LowtideError(self.listener.fault or "The session ended in a fault. See the log above.")
+            raise LowtideError(self._sessions.fault or "The session ended in a fault. See the log above.")
 
-    def submit(
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.stopping = True
+
+    @property
+    def state(self) -> State:
+        return self._sessions.state
+
+    @property
+    def backlog_s(self) -> float:
+        return max((session.backlog_s for session in list(self._sessions.open.values())), default=0)
+
+    def session(self, session_id: str | None) -> LiveSession | None:
+        """That session, while it is open."""
+        return self._sessions.open.get(session_id or "")
+
+    def status(self) -> Status:
+        return Status(
+            device=self._device,
+            state=self.state,
+            session=min(list(self._sessions.open), default=None),
+            version=__version__,
+            model=model_info(self._models.manifest),
+            missing_safeguards=self._models.manifest.missing_safeguards,
+            accelerator=self._models.accelerators,
+            why_not_cuda=self._models.why_not_cuda,
+            outbox_depth=self._outbox.depth,
+            backlog_s=round(self.backlog_s, 1),
+            overflows=self._overflows,
+            fault=self._sessions.fault,
+            warnings=self._warnings,
+        )
+
+    def observe(self, observer: Observer) -> None:
+        self._sessions.observers.append(observer)
+
+    @contextmanager
+    def observing(self, observer: Observer) -> Iterator[None]:
+        self.observe(observer)
+        try:
+            yield
+        finally:
+            self._sessions.observers.remove(observer)
+
+    async def command(self, command: Command, transport: str, source: Source | None = None) -> Reply:
+        """A client's command, under the rate limit. A session that it starts hears `source`, if given."""
+        reply: Future[Reply] = promise()
+        return self._offer(command, transport, reply.set_result, source) or await asyncio.wrap_future(reply)
+
+    async def own_command(self, transport: str, action: str, **fields: object) -> Reply:
+        """A command from a part of this process, which is never limited."""
+        return await self.call(lambda: self._handler.handle(new_command(action, **fields), transport))
+
+    async def lift_pause(self, session_id: str | None, transport: str) -> None:
+        """Resume the session, unless another transport has also asked for the pause."""
+
+        def resume() -> None:
+            if (session := self.session(session_id)) and session.paused_by == {transport}:
+                self._handler.handle(new_command("resume", session=session_id), transport)
+
+        await self.call(resume)
+
+    def end(self, session_id: str, ended_by: EndedBy) -> asyncio.Future[None]:
+        """Needs no awaiting, so that it also works in a task that is being cancelled."""
+        return self.call(lambda: self._sessions.end(session_id, ended_by))
+
+    def call(self, job: Callable[[], Result]) -> asyncio.Future[Result]:
+        """Run `job` on the daemon's thread."""
+        return asyncio.wrap_future(self._queue.call(job))
+
+    def record_questionnaire(self, final: Risk, total: int, turns: Sequence[Turn]) -> None:
+        """Publish the PHQ-8, and keep the features of `turns` with it. Only on the daemon's thread."""
+        self._outbox.put([final.questionnaire(total)])
+        if turns:
+            encoder, consent = self._models.manifest.encoder_id, final.consent.version or ""
+            try:
+                self._kept.keep(final.session, turns, total, encoder, consent)
+            except OSError as error:
+                log.warning("Cannot keep a session's features: %s. Free some disk space.", error.strerror)
+
+    def unpublished_session(self, transport: str) -> ScoredSession:
+        """A session for the caller to feed. The device neither stores nor publishes it."""
+        return ScoredSession(self._device, self._models, Consent(source=transport))
+
+    def _step(self) -> None:
+        if self._failure:
+            raise self._failure
+        self._announce()
+        self._sessions.step()
+        if self._watchdog.due():  # only ever after a step, so a stuck pipeline starves it
+            systemd.notify("WATCHDOG=1")
+        if self.state == "fault" and self._recheck.due():
+            self._sessions.check()
+        if self.backlog_s < _IDLE_WAIT_S or self._poll.due():  # audio that waits comes first
+            refusals, job = self._queue.take(self._command_wait_s())
+            if refusals:
+                self._outbox.put(refusals)
+            if job:
+                job()
+
+    def _command_wait_s(self) -> float:
+        """In silence no update is due, and waking up costs more than processing the audio."""
+        if self.state != "listening":
+            return _IDLE_WAIT_S
+        return (
+            0 if self.backlog_s or any(s.speaking for s in self._sessions.open.values()) else _SILENT_WAIT_S
+        )
+
+    def _offer(
         self,
         command: Command,
         transport: str,
         answer: Callable[[Reply], object],
         source: Source | None = None,
     ) -> Reply | None:
-        """Have the daemon's thread obey and call `answer`, or return a refusal if commands come too fast."""
-        urgent = not isinstance(command, Start) and command.session == self.listener.session_id
-        if self.inbox.offer(lambda: answer(self.control.handle(command, transport, source)), urgent=urgent):
+        """Queue `command`, whose reply goes to `answer`. Return a refusal if commands come too fast."""
+        urgent = not isinstance(command, Start) and command.session in self._sessions.open
+        if self._queue.offer(lambda: answer(self._handler.handle(command, transport, source)), urgent=urgent):
             return None
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
 
-    def status(self) -> Status:
-        return Status(
-            device=self._device,
-            state=self.listener.state,
-            session=self.listener.session_id,
-            version=__version__,
-            model=model_info(self.models.manifest),
-            missing_safeguards=self.models.manifest.missing_safeguards,
-            accelerator=self.models.accelerators,
-            why_not_cuda=self.models.why_not_cuda,
-            outbox_depth=self.outbox.depth,
-            backlog_s=round(self.listener.backlog_s, 1),
-            overflows=self._overflows,
-            fault=self.listener.fault,
-            warnings=self._warnings,
-        )
-
-    def _start_session(self) -> None:
-        try:
-            self.listener.start(Consent(source="operator"))
-        except Refused as refusal:
-            raise LowtideError(str(refusal)) from refusal
-
-    def _step(self) -> None:
-        if self._failure:
-            raise self._failure
-        self._announce()
-        self.listener.step()
-        if self._watchdog.due():  # only ever after a step, so a stuck pipeline starves it
-            systemd.notify("WATCHDOG=1")
-        if self.listener.state == "fault" and self._recheck.due():
-            self.listener.check()
-        if self.listener.backlog_s < _IDLE_WAIT_S or self._obey.due():  # sound that waits comes first
-            refusals, job = self.inbox.take(self._spare_s())
-            if refusals:
-                self.outbox.put(refusals)
-            if job:
-                job()
-
-    def _spare_s(self) -> float:
-        """How long to wait for a command. In silence no update is due, and waking costs more than hearing."""
-        if self.listener.state != "listening":
-            return _IDLE_WAIT_S
-        return 0 if self.listener.speaking or self.listener.backlog_s else _DOZE_S
-
     def _receive(self, payload: bytes) -> None:
         command = parse(payload)
         if isinstance(command, Reply):
-            self.inbox.refuse(command)
-        elif refusal := self.submit(command, "mqtt", lambda reply: self.outbox.put([reply])):
-            self.inbox.refuse(refusal)
+            self._queue.refuse(command)
+        elif refusal := self._offer(command, "mqtt", lambda reply: self._outbox.put([reply])):
+            self._queue.refuse(refusal)
 
     def _announce(self) -> None:
-        listener = self.listener
-        behind = listener.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
-        warnings = [_TOO_SLOW if behind else None, self._publisher.complaint, self.outbox.damage]
+        sessions = self._sessions
+        behind = self.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
+        warnings = [_TOO_SLOW if behind else None, self._publisher.warning, self._outbox.warning]
         self._warnings = tuple(filter(None, warnings))
-        state = (listener.state, listener.session_id, listener.fault, self._warnings, self._overflows)
+        state = (sessions.state, set(sessions.open), sessions.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
-            self._receipts.settle()
-            if listener.state == "idle":
-                listener.check()
+            self._replies.settle()
+            if sessions.state == "idle":
+                sessions.check()
         if heartbeat or state != self._announced:
             self._announced = state
             self._publisher.announce(self.status())
-            systemd.notify(f"STATUS={listener.fault or listener.state}")
+            systemd.notify(f"STATUS={sessions.fault or sessions.state}")
 
-    def _count_overflow(self, event: object) -> None:
+    def _count_overflow(self, _session: str, event: object) -> None:
         self._overflows += isinstance(event, Block) and event.lost > 0
 
-    def _deliver(self) -> None:
+    def _publish(self) -> None:
         try:
             self._publisher.run()
         except BaseException as error:  # raised again on the main thread

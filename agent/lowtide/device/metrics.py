@@ -11,7 +11,7 @@ _BUCKETS_S = (0.55, 0.6, 0.7, 0.9, 1.2, 2, 5, 10, 30)
 
 
 def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
-    registry, listener = CollectorRegistry(), daemon.listener
+    registry = CollectorRegistry()
     latency = Histogram(
         "lowtide_latency_seconds",
         "From the end of speech to its update.",
@@ -24,21 +24,23 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
     )
     overflows = Counter("lowtide_overflows", "Gaps in the sound.", registry=registry)
     backlog = Gauge("lowtide_backlog_seconds", "Sound that waits to be heard.", registry=registry)
-    backlog.set_function(lambda: listener.backlog_s)
+    backlog.set_function(lambda: daemon.backlog_s)
     depth = Gauge("lowtide_outbox_depth", "Messages that wait for the broker.", registry=registry)
-    depth.set_function(lambda: daemon.outbox.depth)
+    depth.set_function(lambda: daemon.status().outbox_depth)
 
-    def observe(event: object) -> None:
+    def observe(session_id: str, event: object) -> None:
         if isinstance(event, Block) and event.lost:
             overflows.inc()
         elif isinstance(event, Risk) and event.final and event.ended_by != "withdrawn":
             sessions.labels(event.ended_by).inc()
             for reason in event.reasons if event.level == "unassessed" else ():
                 abstentions.labels(reason).inc()
-        elif isinstance(event, Risk) and event.audio_end_s is not None:
-            latency.observe(listener.quiet_s + listener.backlog_s)
+        elif (
+            isinstance(event, Risk) and event.audio_end_s is not None and (live := daemon.session(session_id))
+        ):
+            latency.observe(live.quiet_s + live.backlog_s)
 
-    listener.observers.append(observe)
+    daemon.observe(observe)
     try:
         start_http_server(port, host, registry)
     except OSError as error:

@@ -1,1 +1,1 @@
-"""The device's local API, and the page that leads a person through a check-in."""
+"""The page that leads a person through a check-in."""

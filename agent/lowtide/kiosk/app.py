@@ -16,9 +16,8 @@ from lowtide.device.daemon import Daemon
 from lowtide.errors import LowtideError
 from lowtide.kiosk.check_in import CheckIn
 from lowtide.kiosk.script import DEFAULT_SCRIPT, Script
-from lowtide.server.access import Gate, api_token, token_file
-from lowtide.server.api import LocalApi
-from lowtide.server.remote import Remote
+from lowtide.server.access import token_file
+from lowtide.server.api import api_app
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +42,7 @@ def prepare_kiosk(settings: Settings) -> Callable[[Daemon], AbstractContextManag
 
 
 def _app(daemon: Daemon, script: Script) -> FastAPI:
-    app, remote, settings = web.new_app("Lowtide's local API"), Remote(daemon), daemon.settings
-    app.add_middleware(Gate, token=api_token(settings), host=settings.host)
-    app.include_router(LocalApi(remote).routes())
+    app, settings = api_app(daemon), daemon.settings
 
     @app.get("/script", include_in_schema=False)
     async def words() -> dict[str, Any]:
@@ -66,7 +63,7 @@ def _app(daemon: Daemon, script: Script) -> FastAPI:
     @app.websocket("/check-in")
     async def check_in(page: WebSocket) -> None:
         await page.accept()
-        await CheckIn(page, remote, script, offer_keeping=settings.keep_features).lead()
+        await CheckIn(page, daemon, script, offer_keeping=settings.keep_features).lead()
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app

@@ -1,23 +1,23 @@
 """One person's check-in. The page only shows what it is told, so closing it cannot leave anything running."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, Field, ValidationError
 
 from lowtide.audio.source import Block
+from lowtide.device.daemon import Daemon
+from lowtide.device.sessions.controller import SessionEvent
 from lowtide.features.turn import Turn
 from lowtide.kiosk.script import Script
 from lowtide.pipeline import Event
-from lowtide.protocol.messages import Alert, Risk
-from lowtide.server.remote import Remote
+from lowtide.protocol.messages import Risk
 
-log = logging.getLogger(__name__)
-
+_TRANSPORT = "kiosk"
 _TICK_S = 0.1
 _ECHO_S = 0.3
 _LONGEST_QUESTION_S, _LONGEST_ANSWER_S = 60, 120
@@ -39,14 +39,15 @@ class _Over(Exception):
 
 
 class CheckIn:
-    def __init__(self, page: WebSocket, remote: Remote, script: Script, *, offer_keeping: bool) -> None:
-        self._page, self._remote, self._script, self._offer_keeping = page, remote, script, offer_keeping
+    def __init__(self, page: WebSocket, daemon: Daemon, script: Script, *, offer_keeping: bool) -> None:
+        self._page, self._daemon, self._script, self._offer_keeping = page, daemon, script, offer_keeping
+        self._command = partial(daemon.own_command, _TRANSPORT)
         self._touches: asyncio.Queue[Touch | None] = asyncio.Queue(16)
         self._screen: dict[str, Any] = {}
         self._shown: dict[str, Any] = {}
         self._session: str | None = None
         self._withdrawal_failed = False
-        # These are written on the listener's thread.
+        # These are written on the daemon's thread.
         self._risk: Risk | None = None
         self._kept: list[Turn] | None = None
         self._crisis = False
@@ -58,7 +59,7 @@ class CheckIn:
             self._screen = {"screen": "welcome"}
             while not (agreed := await self._wait(_TOUCH_S, "agree")):
                 pass
-            with self._remote.watching(self._observe):
+            with self._daemon.observing(self._observe):
                 await self._attend(keep=agreed.keep and self._offer_keeping)
             await self._page.close()
         except WebSocketDisconnect:
@@ -66,12 +67,10 @@ class CheckIn:
         finally:
             reader.cancel()
             if self._session:
-                self._remote.end(self._session, "stop")
+                self._daemon.end(self._session, "stop")
 
     async def _attend(self, *, keep: bool) -> None:
-        reply = await self._remote.command(
-            "start", consent=True, consent_version=self._script.consent.version
-        )
+        reply = await self._command("start", consent=True, consent_version=self._script.consent.version)
         self._session, self._kept = reply.session, [] if keep else None
         try:
             if reply.ok:
@@ -81,11 +80,8 @@ class CheckIn:
             pass
         await self._stop()
         while True:
-            ended_by = (
-                self._risk.ended_by
-                if self._risk and self._session and not self._withdrawal_failed
-                else "fault"
-            )
+            final = self._risk if self._session and not self._withdrawal_failed else None
+            ended_by = final.ended_by if final else "fault"
             self._screen = {"screen": ended_by if ended_by in ("withdrawn", "fault") else "closing"}
             try:
                 await self._wait(_CRISIS_S if self._crisis else _CLOSING_S, "done")
@@ -110,12 +106,12 @@ class CheckIn:
 
     async def _ask(self, index: int) -> None:
         """The microphone is closed while the kiosk speaks, so its own voice is never scored."""
-        await self._remote.command("pause", session=self._session)
+        await self._command("pause", session=self._session)
         self._screen = {"screen": "question", "index": index, "listening": False}
         if not await self._wait(_LONGEST_QUESTION_S, "spoken", until=lambda: self._ended) and not self._ended:
             raise _Over
         await self._wait(_ECHO_S)
-        await self._remote.resume(self._session)
+        await self._daemon.lift_pause(self._session, _TRANSPORT)
         self._screen |= {"listening": True}
 
     async def _hear_answer(self) -> bool:
@@ -124,15 +120,15 @@ class CheckIn:
 
         def finished() -> bool:
             nonlocal spoke_at
-            if self._remote.daemon.listener.state == "paused":  # by staff, who must not be overruled
-                raise _Over
-            if self._remote.hearing:
+            if (live := self._daemon.session(self._session)) and not live.listening:
+                raise _Over  # paused by staff, who must not be overruled
+            if self._speaking:
                 spoke_at = time.monotonic()
             enough_s = self._script.answer_ends_s if self._utterances > before else self._script.patience_s
             return self._ended or time.monotonic() - spoke_at >= enough_s
 
         skipped = await self._wait(_LONGEST_ANSWER_S, "next", until=finished)
-        await self._remote.command("pause", session=self._session)  # which also ends an utterance in progress
+        await self._command("pause", session=self._session)  # which also ends an utterance in progress
         return bool(skipped) or self._utterances > before
 
     async def _questionnaire(self) -> None:
@@ -142,25 +138,18 @@ class CheckIn:
         while (touch := await self._wait(_TOUCH_S, "alive", "phq8", "skip")) and touch.action == "alive":
             pass
         if touch and touch.answers:
-            await self._remote.ask(lambda: self._submit(sum(touch.answers or ())))
+            await self._daemon.call(lambda: self._submit(sum(touch.answers or ())))
 
     def _submit(self, total: int) -> None:
-        """On the listener's thread, so that no withdrawal can come between the check and the writing."""
-        daemon, risk = self._remote.daemon, self._risk
-        if risk is None or risk.ended_by == "withdrawn":
-            return
-        daemon.outbox.put([risk.questionnaire(total)])
-        # A second person agreed to nothing, and a session that could not be judged teaches nothing.
-        if self._kept and not {"several_speakers", "poor_audio", "unsupported_language"} & set(risk.reasons):
-            try:
-                encoder, consent = daemon.models.manifest.encoder_id, self._script.consent.version
-                daemon.kept.keep(risk.session, self._kept, total, encoder, consent)
-            except OSError as error:
-                log.warning("Cannot keep a session's features: %s. Free some disk space.", error.strerror)
+        """On the daemon's thread, so that no withdrawal can come between the check and the writing."""
+        if (risk := self._risk) and risk.ended_by != "withdrawn":
+            # A second person agreed to nothing, and a session that could not be scored teaches nothing.
+            unfit = {"several_speakers", "poor_audio", "unsupported_language"} & set(risk.reasons)
+            self._daemon.record_questionnaire(risk, total, [] if unfit else self._kept or [])
 
     async def _stop(self) -> None:
         if self._session:
-            await asyncio.wrap_future(self._remote.end(self._session, "stop"))
+            await self._daemon.end(self._session, "stop")
 
     async def _wait(
         self, seconds: float, *actions: str, until: Callable[[], bool] = lambda: False
@@ -179,16 +168,16 @@ class CheckIn:
                 return touch
             if touch.action in ("stop", "withdraw") and self._session:
                 if touch.action == "withdraw":
-                    reply = await self._remote.command("withdraw", session=self._session)
+                    reply = await self._command("withdraw", session=self._session)
                     self._withdrawal_failed = not reply.ok
                 raise _Over
         return None
 
     async def _show(self) -> None:
         state = self._screen | {"crisis": self._crisis, "begun": self._session is not None}
-        state["microphone"] = self._remote.daemon.listener.state == "listening"  # in whosever session
+        state["microphone"] = self._daemon.state == "listening"  # in any session
         if state.get("listening"):
-            state |= {"level": round(min(1, 4 * self._level**0.5), 1), "speaking": self._remote.hearing}
+            state |= {"level": round(min(1, 4 * self._level**0.5), 1), "speaking": self._speaking}
         if state != self._shown:
             self._shown = state
             await self._page.send_json(state)
@@ -201,27 +190,29 @@ class CheckIn:
                 break
         await self._touches.put(None)
 
-    def _observe(self, event: Block | Event | Risk | Alert) -> None:
-        ours = self._risk is not None and not self._risk.final
-        if isinstance(event, Block) and len(event.samples):
-            self._level = max(float(event.samples.std()), 0.8 * self._level)
-        elif isinstance(event, Event) and ours:
-            self._crisis |= event.self_harm
-            if (
-                self._kept is not None
-                and event.turn.counted
-                and event.turn.sentences
-                and not event.turn.doubt
-            ):
-                self._kept.append(event.turn)
-        elif isinstance(event, Risk):
-            opening = event.seq == 1 and event.consent.source == "kiosk"  # it comes before the reply to start
-            if event.session == self._risk.session if self._risk else opening:
+    def _observe(self, session: str, event: SessionEvent) -> None:
+        if self._risk is None:  # the first message comes before the reply to `start`
+            if isinstance(event, Risk) and event.seq == 1 and event.consent.source == _TRANSPORT:
                 self._risk = event
+        elif session != self._risk.session:
+            return
+        elif isinstance(event, Risk):
+            self._risk = event
+        elif isinstance(event, Block) and len(event.samples):
+            self._level = max(float(event.samples.std()), 0.8 * self._level)
+        elif isinstance(event, Event):
+            self._crisis |= event.self_harm
+            if self._kept is not None and event.turn.counted and event.turn.sentences and not event.turn.flag:
+                self._kept.append(event.turn)
 
     @property
     def _ended(self) -> bool:
-        return self._risk is None or self._risk.final or self._remote.session_id != self._session
+        return self._risk is None or self._risk.final or not self._daemon.session(self._session)
+
+    @property
+    def _speaking(self) -> bool:
+        """Someone is speaking, or may have: some audio is not yet processed."""
+        return bool((live := self._daemon.session(self._session)) and (live.speaking or live.backlog_s > 0.5))
 
     @property
     def _utterances(self) -> int:

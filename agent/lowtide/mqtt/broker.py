@@ -1,6 +1,5 @@
 """Where the broker is, and how to prove who we are to it."""
 
-import ipaddress
 import socket
 import ssl
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from lowtide.config import Settings
+from lowtide.config import Settings, is_loopback
 from lowtide.errors import LowtideError
 from lowtide.textfiles import read_text
 
@@ -105,13 +104,6 @@ class Broker:
             socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
         )
         return client
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _tls(settings: Settings) -> ssl.SSLContext:

@@ -1,12 +1,11 @@
 """Messages on disk, in order, until the broker has them."""
 
-import json
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +24,11 @@ _SCHEMA = """
     );
     CREATE TABLE provisional (session TEXT PRIMARY KEY, body TEXT NOT NULL)
 """
-_ENTRIES_WHEN_LARGE, _TIDY_EVERY_S = 1000, 60
+_ENTRIES_WHEN_LARGE, _VACUUM_EVERY_S = 1000, 60
+_DAMAGED = (
+    "The outbox held damaged messages ({}). Alerts among them were made again; the others are lost. "
+    "The log names their sessions. Check the disk."
+)
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
 
 
@@ -44,64 +47,39 @@ def _entry(id: int, message: Message, body: str) -> OutboxEntry:
 
 
 class Outbox:
-    """Shared by the thread that listens and the one that delivers.
+    """Shared by the daemon's thread and the publisher's.
 
     The entries are also held in memory, so that delivery goes on while the disk refuses writes.
     """
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    def __init__(self, folder: Path, device: str, limit: int) -> None:
         self._folder, self._limit = folder, limit
         self._store, self._reserve = Store(folder / "outbox.sqlite3", FORMAT, _SCHEMA), Reserve(folder)
-        self._lock = threading.Lock()
-        self.changed = threading.Event()
+        self._lock, self.changed = threading.Lock(), threading.Event()
+        self._entries: dict[int, OutboxEntry] = {}
+        self.provisional: dict[str, Risk] = {}  # for each open session, the final to send after a crash
+        self._damaged = 0
         # As bytes, since SQLite's driver raises on text that is not UTF-8.
         columns = "CAST(session AS BLOB), CAST(body AS BLOB)"
         rows = self._store.read(f"SELECT id, CAST(leaf AS BLOB), {columns} FROM letters ORDER BY id")
-        self._damaged: list[tuple[int | None, str, str]] = []  # each row's id, leaf and session
-        self.damage: str | None = None
-        self._entries = {
-            id: _entry(id, message, body.decode())
-            for id, leaf, session, body in rows
-            if (message := self._parse(id, leaf, session, body))
-        }
-        self._saved = set(self._entries)
-        self._last_id: int = rows[-1][0] if rows else 0
-        self._provisional: Risk | None = None
-        self._untidy, self._tidy_at = False, 0.0
-        for session, body in self._store.read(f"SELECT {columns} FROM provisional"):  # it crashed
-            self._add(filter(None, [self._parse(None, b"final", session, body)]))
+        self._saved: set[int] = {id for id, *_ in rows}
+        self._last_id = max(self._saved, default=0)
+        for id, leaf, session, body in rows:
+            if message := self._parse(device, leaf, session, body):
+                self._entries[id] = _entry(id, message, body.decode())
+        for session, body in self._store.read(f"SELECT {columns} FROM provisional"):
+            if isinstance(final := self._parse(device, b"final", session, body), Risk):
+                self.provisional[final.session] = final
+        self._needs_vacuum, self._vacuum_at = self._damaged > 0, 0.0
         self._save()
 
     @property
     def depth(self) -> int:
         return len(self._entries)
 
-    def require_author(self, device: str) -> None:
-        """Under another device's topics, a back end would set what waits aside."""
-        authors = {json.loads(entry.body).get("device", device) for entry in self.waiting()}
-        if other := min(authors - {device}, default=None):
-            raise LowtideError(
-                f"The outbox in {self._folder} still holds messages of the device {other}. "
-                f"Run as {other} until its status shows an outbox_depth of 0, "
-                "or delete outbox.sqlite3 and lose them."
-            )
-
-    def salvage(self, device: str) -> None:
-        """Delete the rows that cannot be read, and say so. An alert is made again from its session's id."""
-        if not self._damaged:
-            return
-        for id, leaf, session in self._damaged:
-            log.error("The outbox held a damaged %s message of the session %s.", leaf, session)
-            if leaf == "alert":
-                self._add([Alert(device=device, session=session, audio_end_s=None)])
-            if id is not None:
-                self._saved.add(id)
-        self._untidy = True
-        self._save()
-        self.damage = (
-            f"The outbox held damaged messages ({len(self._damaged)}). Alerts among them were made again; "
-            "the others are lost. The log names their sessions. Check the disk."
-        )
+    @property
+    def warning(self) -> str | None:
+        return _DAMAGED.format(self._damaged) if self._damaged else None
 
     def refusal(self) -> str | None:
         """Why another session could not be stored."""
@@ -112,34 +90,41 @@ class Outbox:
                 return f"Cannot write to {self._folder}: the disk is full or failing. Free some space."
         return None
 
-    def put(self, messages: Iterable[Message], provisional: Risk | None = None) -> bool:
-        """Store `messages`, and the final to send should this process die. Return whether the disk took them.
-
-        If it did not, the session is over. Its provisional final, which is on disk, goes out in place
-        of any new risk message, so that no restart can contradict what was sent. Alerts go out regardless.
-        """
+    def put(self, messages: Iterable[Message]) -> None:
+        """They are sent even if the disk does not take them."""
         with self._lock:
-            messages, before = list(messages), self._provisional
-            risks = [entry for entry in self._add(messages) if entry.leaf == "risk"]
-            ended = any(isinstance(message, Risk) and message.final for message in messages)
-            self._provisional = None if ended else provisional or before
+            self._add(messages)
             self._shed()
-            if not (saved := self._save()) and (risks or provisional):
-                self._drop(risks)
-                self._add([before] if before else [])
-                self._provisional = None
+            self._save()
+        self.changed.set()
+
+    def commit(self, session: str, messages: Iterable[Message], provisional: Risk | None) -> bool:
+        """Store `messages` and the session's provisional final, or neither. Return whether it could."""
+        with self._lock:
+            before, entries = self.provisional, self._add(messages)
+            self.provisional = {id: final for id, final in (before | {session: provisional}).items() if final}
+            self._shed()
+            if not (saved := self._save()):
+                self._drop(entries)
+                self.provisional = before
         self.changed.set()
         return saved
 
-    def withdraw(self, withdrawal: Risk) -> bool:
-        """Put `withdrawal` in place of all but its session's alerts and replies."""
+    def send_provisional(self, session: str) -> None:
         with self._lock:
-            session = [entry for entry in self._entries.values() if entry.session == withdrawal.session]
-            self._drop(entry for entry in session if entry.leaf not in ("alert", "reply"))
-            self._add([withdrawal])
-            if self._provisional and self._provisional.session == withdrawal.session:
-                self._provisional = None
-            self._tidy_at = 0
+            self._add(filter(None, [self.provisional.pop(session, None)]))
+            self._save()
+        self.changed.set()
+
+    def replace(self, leaves: Container[str], message: Risk) -> bool:
+        """Erase its session's provisional final and entries on `leaves`, and put `message` in their place."""
+        with self._lock:
+            self._drop(
+                [e for e in self._entries.values() if e.session == message.session and e.leaf in leaves]
+            )
+            self.provisional.pop(message.session, None)
+            self._add([message])
+            self._vacuum_at = 0
         saved = self.settle()
         self.changed.set()
         return saved
@@ -169,27 +154,34 @@ class Outbox:
         """Leave no trace of what was removed."""
         with self._lock:
             saved = self._saved == self._entries.keys() or self._save()
-            # A large file is not rewritten for every entry.
-            if (
-                saved
-                and self._untidy
-                and (self.depth < _ENTRIES_WHEN_LARGE or time.monotonic() >= self._tidy_at)
-            ):
-                self._untidy = not self._store.rewrite()
-                self._tidy_at = time.monotonic() + _TIDY_EVERY_S
+            due = self.depth < _ENTRIES_WHEN_LARGE or time.monotonic() >= self._vacuum_at
+            if saved and self._needs_vacuum and due:  # a large file is not rewritten for every entry
+                self._needs_vacuum = not self._store.vacuum()
+                self._vacuum_at = time.monotonic() + _VACUUM_EVERY_S
             return saved
 
     def close(self) -> None:
         with self._lock:
             self._store.close()
 
-    def _parse(self, id: int | None, leaf: bytes, session: bytes | None, body: bytes) -> Message | None:
+    def _parse(self, device: str, leaf: bytes, session: bytes | None, body: bytes) -> Message | None:
+        """None for a damaged row. If it was an alert, a new one takes its place."""
         try:
-            return _MESSAGE.validate_json(body)
+            message = _MESSAGE.validate_json(body)
         except ValidationError:
+            self._damaged += 1
             known = as_uuid((session or b"").decode(errors="ignore")) or "unknown"
-            self._damaged.append((id, leaf.decode(errors="replace"), known))
+            log.error("The outbox held a damaged %s of the session %s.", leaf.decode(errors="replace"), known)
+            if leaf == b"alert":
+                self._add([Alert(device=device, session=known, audio_end_s=None)])
             return None
+        if (other := getattr(message, "device", device)) != device:  # a back end would refuse it
+            raise LowtideError(
+                f"The outbox in {self._folder} still holds messages of the device {other}. "
+                f"Run as {other} until its status shows an outbox_depth of 0, "
+                "or delete outbox.sqlite3 and lose them."
+            )
+        return message
 
     def _add(self, messages: Iterable[Message]) -> list[OutboxEntry]:
         entries = [_entry(id, m, m.model_dump_json()) for id, m in enumerate(messages, self._last_id + 1)]
@@ -200,7 +192,7 @@ class Outbox:
     def _drop(self, entries: Iterable[OutboxEntry]) -> None:
         for entry in entries:
             self._entries.pop(entry.id, None)
-            self._untidy = True
+            self._needs_vacuum = True
 
     def _shed(self) -> None:
         """Over the limit, superseded updates go first, and then replies, which a sender can ask for again."""
@@ -214,17 +206,12 @@ class Outbox:
     def _save(self) -> bool:
         """Make the file hold what memory holds."""
         statements: list[Statement] = [("DELETE FROM provisional", ())]
-        if final := self._provisional:
-            statements += [
-                ("INSERT INTO provisional VALUES (?, ?)", (final.session, final.model_dump_json()))
-            ]
-        statements += [
-            ("DELETE FROM letters WHERE id = ?", (id,)) for id in self._saved - self._entries.keys()
-        ]
+        for session, final in self.provisional.items():
+            statements.append(("INSERT INTO provisional VALUES (?, ?)", (session, final.model_dump_json())))
+        for id in self._saved - self._entries.keys():
+            statements.append(("DELETE FROM letters WHERE id = ?", (id,)))
         for id in sorted(self._entries.keys() - self._saved):
-            statements += [
-                ("INSERT INTO letters VALUES (?, ?, ?, ?, ?)", tuple(vars(self._entries[id]).values()))
-            ]
+            statements.append(("INSERT INTO letters VALUES (?, ?, ?, ?, ?)", astuple(self._entries[id])))
         if not self._store.write(statements):
             self._reserve.release()
             if not self._store.write(statements):

@@ -195,6 +195,10 @@ Message = Risk | Alert | Questionnaire | Reply
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="action")])
 
 
+def new_command(action: str, **fields: object) -> Command:
+    return COMMAND.validate_python({"id": new_id(), "action": action} | fields)
+
+
 def json_schemas() -> dict[str, dict[str, Any]]:
     """One schema for each topic leaf."""
     published: list[type[BaseModel]] = [Risk, Alert, Questionnaire, Status, Reply]

@@ -9,12 +9,12 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from lowtide.config import Settings
+from lowtide.config import Settings, is_loopback
 from lowtide.errors import LowtideError
-from lowtide.mqtt.broker import is_loopback
 from lowtide.textfiles import read_text
 
 _SHORTEST_TOKEN = 16
+_NO_TOKEN = "Send the header Authorization: Bearer TOKEN, with api-token from the state folder."
 
 
 def token_file(settings: Settings) -> Path:
@@ -65,10 +65,7 @@ class Gate:
         if request.scope["path"].startswith("/v1/"):
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
             if not secrets.compare_digest(f"{scheme.lower()} {token}".encode(), self._authorization):
-                return (
-                    401,
-                    "Send the header Authorization: Bearer TOKEN, with api-token from the state folder.",
-                )
+                return 401, _NO_TOKEN
         elif not (
             request.client
             and (is_loopback(peer := request.client.host) or peer == request.scope["server"][0])

@@ -5,25 +5,18 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Annotated, Any
 
-from fastapi import (
-    APIRouter,
-    Depends,
-    HTTPException,
-    Query,
-    Request,
-    Response,
-    WebSocket,
-    WebSocketDisconnect,
-)
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
+from fastapi.websockets import WebSocket, WebSocketDisconnect
 
 from lowtide.audio.convert import CHANNELS, RATES
 from lowtide.audio.pushed import Pushed
 from lowtide.device.commands.handler import MAX_COMMAND_BYTES, parse
+from lowtide.device.daemon import Daemon
 from lowtide.protocol.messages import Alert, Reply, Risk, SessionCommand, Start, Status, canonical_id
-from lowtide.server.remote import Remote
+from lowtide.server.access import Gate, api_token
 from lowtide.server.score import ScoreQueue
-from lowtide.web import read_body
+from lowtide.web import new_app, read_body
 
 _AHEAD_S = 5
 _REMEMBERED = 100
@@ -48,12 +41,19 @@ def _takes(content: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-class LocalApi:
-    def __init__(self, remote: Remote) -> None:
-        self._remote = remote
+def api_app(daemon: Daemon) -> FastAPI:
+    app = new_app("Lowtide's local API")
+    app.add_middleware(Gate, token=api_token(daemon.settings), host=daemon.settings.host)
+    app.include_router(_LocalApi(daemon).routes())
+    return app
+
+
+class _LocalApi:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
         self._latest: dict[str, Risk] = {}
-        self._scores = ScoreQueue(remote.daemon)
-        remote.daemon.listener.observers.append(self._remember)
+        self._scores = ScoreQueue(daemon)
+        daemon.observe(self._remember)
 
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1")
@@ -71,7 +71,7 @@ class LocalApi:
         return router
 
     async def status(self) -> Status:
-        return self._remote.daemon.status()
+        return self._daemon.status()
 
     async def session(self, session: str) -> Risk:
         """The latest risk message of a recent session."""
@@ -84,7 +84,7 @@ class LocalApi:
     async def command(self, request: Request, response: Response) -> Reply:
         """Any of the MQTT commands."""
         command = parse(await read_body(request, MAX_COMMAND_BYTES))
-        reply = command if isinstance(command, Reply) else await self._remote.send(command, "http")
+        reply = command if isinstance(command, Reply) else await self._daemon.command(command, "http")
         response.status_code = _CODES[reply.error]
         return reply
 
@@ -109,7 +109,7 @@ class LocalApi:
             command = Reply(id=command.id, ok=False, error="invalid", detail="Begin with a start command.")
         with self._collecting() as waiting, suppress(WebSocketDisconnect):
             reply = (
-                command if isinstance(command, Reply) else await self._remote.send(command, "http", source)
+                command if isinstance(command, Reply) else await self._daemon.command(command, "http", source)
             )
             with suppress(WebSocketDisconnect):  # the session must still be ended
                 await socket.send_text(reply.model_dump_json())
@@ -122,29 +122,28 @@ class LocalApi:
     async def _feed(self, socket: WebSocket, source: Pushed, session: str) -> None:
         try:
             while (
-                self._remote.session_id == session
-                and (pcm := (await socket.receive()).get("bytes")) is not None
+                self._daemon.session(session) and (pcm := (await socket.receive()).get("bytes")) is not None
             ):
                 source.push(pcm)
-                while source.backlog_s > _AHEAD_S and self._remote.session_id == session:
+                while source.backlog_s > _AHEAD_S and self._daemon.session(session):
                     await asyncio.sleep(0.05)
         finally:
-            await asyncio.wrap_future(self._remote.end(session, "end_of_input"))
+            await self._daemon.end(session, "end_of_input")
 
     @contextmanager
     def _collecting(self) -> Iterator[_Waiting]:
         loop, waiting = asyncio.get_running_loop(), _Waiting()
 
-        def observe(event: object) -> None:
+        def observe(_session: str, event: object) -> None:
             if isinstance(event, Risk | Alert) and not loop.is_closed():
                 loop.call_soon_threadsafe(waiting.put_nowait, event)
 
-        with self._remote.watching(observe):
+        with self._daemon.observing(observe):
             yield waiting
 
-    def _remember(self, event: object) -> None:
+    def _remember(self, session: str, event: object) -> None:
         if isinstance(event, Risk):
-            self._latest[event.session] = event
+            self._latest[session] = event
             if len(self._latest) > _REMEMBERED:
                 del self._latest[next(iter(self._latest))]
 

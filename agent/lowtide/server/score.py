@@ -17,11 +17,9 @@ from pydantic import BaseModel
 from lowtide.audio.files import decode_audio
 from lowtide.device.daemon import Daemon
 from lowtide.device.sessions.controller import LIMIT_S
-from lowtide.device.sessions.session import Session, model_info
 from lowtide.errors import LowtideError
 from lowtide.offline.recordings import play_samples, play_text
-from lowtide.pipeline import Pipeline
-from lowtide.protocol.messages import Alert, Consent, Risk
+from lowtide.protocol.messages import Alert, Risk
 from lowtide.web import stream_body
 
 MAX_TEXT_BYTES, MAX_RECORDING_BYTES = 100_000, 50_000_000
@@ -80,17 +78,15 @@ class ScoreQueue:
             cancelled.set()
 
     def _score(self, body: bytes, typed: bool, cancelled: threading.Event) -> Scored:
-        daemon, name = self._daemon, Path("The body")
-        pipeline = Pipeline(daemon.models)
-        session = Session(daemon.status().device, model_info(daemon.models.manifest), Consent(source="http"))
+        session, name = self._daemon.unpublished_session("http"), Path("The body")
         with _interrupted_by(cancelled):
             if typed:
-                events = play_text(pipeline, body.decode("utf-8-sig"), name)
+                events = play_text(session.pipeline, body.decode("utf-8-sig"), name)
             else:
                 blocks = decode_audio(io.BufferedReader(io.BytesIO(body)), name)
-                events = play_samples(pipeline, blocks, LIMIT_S)
+                events = play_samples(session.pipeline, blocks, LIMIT_S)
             alerts = [message for message in session.report(events) if isinstance(message, Alert)]
-        return Scored(risk=session.end("end_of_input", pipeline.assessment), alerts=alerts)
+        return Scored(risk=session.finish("end_of_input"), alerts=alerts)
 
 
 @contextmanager

@@ -18,11 +18,11 @@ _PAGES_OF_EMPTY_TABLES = 4
 
 
 class Damaged(LowtideError):
-    """The file is no sound database."""
+    """The file is not a valid database."""
 
 
 @contextlib.contextmanager
-def claim(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Hold the state folder against other daemons. The kernel lets go when this one dies."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -104,7 +104,7 @@ class Store:
             return False
         return True
 
-    def rewrite(self) -> bool:
+    def vacuum(self) -> bool:
         """When rows move between pages, secure delete misses the old copies. This removes them."""
         try:
             if self.read("PRAGMA page_count")[0][0] > _PAGES_OF_EMPTY_TABLES:

@@ -1,4 +1,4 @@
-"""What the kiosk's server and the back end's have in common."""
+"""What the local API's server and the staff page's have in common."""
 
 import asyncio
 import socket
@@ -15,9 +15,8 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect, HTTPConnection
 
 from lowtide import __version__
-from lowtide.config import Settings
+from lowtide.config import Settings, is_loopback
 from lowtide.errors import LowtideError
-from lowtide.mqtt.broker import is_loopback
 
 MAX_WEBSOCKET_BYTES = 2**20
 _STALL_S, _MIN_BYTES_PER_S = 10, 1000

@@ -25,7 +25,7 @@ from lowtide.backend.storage.database import (
     updates,
 )
 from lowtide.backend.subscription import Subscription
-from lowtide.protocol.messages import COMMAND, DeviceId, Label, new_id, now, rfc3339
+from lowtide.protocol.messages import DeviceId, Label, new_command, now, rfc3339
 
 _COOKIE = "lowtide_staff"
 _SESSIONS, _ALERTS, _ACKNOWLEDGED = 100, 200, 5
@@ -100,8 +100,7 @@ def staff_app(database: Database, password: str, subscription: Subscription) -> 
     @private.post("/withdraw", status_code=202)
     def withdraw(device: Annotated[DeviceId, Query()], session: Id, _: OwnPage) -> None:
         """The device erases what it kept, and its answer erases what is here."""
-        command = COMMAND.validate_python({"id": new_id(), "action": "withdraw", "session": session})
-        subscription.send(device, command)
+        subscription.send(device, new_command("withdraw", session=session))
 
     @private.get("/export")
     def export(format: Literal["csv", "fhir"]) -> StreamingResponse:

@@ -35,7 +35,7 @@ class Logins:
 
     def __init__(self, database: Database, password: str) -> None:
         self._database, self._password = database, password.encode()
-        self._attempts = TokenBucket(per_s=0.5, at_once=10)
+        self._attempts = TokenBucket(per_s=0.5, burst=10)
 
     def open(self, name: str, password: str) -> str:
         if not self._attempts.take():

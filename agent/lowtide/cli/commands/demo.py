@@ -27,7 +27,7 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
             logging.getLogger(f"lowtide.{part}").setLevel(logging.WARNING)
     view, ended = LiveView(), threading.Event()
 
-    def heard(event: object) -> None:
+    def heard(_session: str, event: object) -> None:
         if isinstance(event, Event) and not as_json:
             view.show_words(event.turn)
 
@@ -53,7 +53,7 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
             supervised(settings.model_copy(update=own), broker, kiosk=kiosk) as daemon,
             closing(Connection(broker, "demo-subscriber")) as subscriber,
         ):
-            daemon.listener.observers.append(heard)
+            daemon.observe(heard)
             subscriber.connect()
             subscriber.subscribe(topic(_DEVICE, "+"), received)
             if not as_json:

@@ -10,12 +10,11 @@ from rich.console import Console
 from lowtide.cli import complain
 from lowtide.cli.view import describe
 from lowtide.config import Settings
-from lowtide.device.sessions.session import Session, model_info
+from lowtide.device.sessions.session import ScoredSession
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.offline.recordings import play_file
-from lowtide.pipeline import Pipeline
 from lowtide.protocol.messages import Alert, Consent, Risk
 
 
@@ -41,9 +40,8 @@ def score_files(settings: Settings, files: list[str], as_json: bool, transcript:
 
 
 def _session(models: Models, device: str, path: Path) -> Iterator[Turn | Risk | Alert]:
-    pipeline = Pipeline(models)
-    session = Session(device, model_info(models.manifest), Consent(source="operator"))
-    events = play_file(pipeline, path)
+    session = ScoredSession(device, models, Consent(source="operator"))
+    events = play_file(session.pipeline, path)
     first = list(islice(events, 1))  # a file that does not open gets no session
     yield session.begin()
     try:
@@ -51,9 +49,9 @@ def _session(models: Models, device: str, path: Path) -> Iterator[Turn | Risk | 
             yield event.turn
             yield from session.report([event])
     except LowtideError:
-        yield session.end("fault", pipeline.assessment)
+        yield session.finish("fault")
         raise
-    yield session.end("end_of_input", pipeline.assessment)
+    yield session.finish("end_of_input")
 
 
 def _fields(item: Turn | Risk | Alert) -> dict[str, object]:

@@ -39,15 +39,15 @@ def _id_in(payload: bytes) -> str | None:
 
 
 class CommandHandler:
-    def __init__(self, listener: SessionController, receipts: IdempotencyStore, kept: KeptFeatures) -> None:
-        self._listener, self._receipts, self._kept = listener, receipts, kept
+    def __init__(self, sessions: SessionController, replies: IdempotencyStore, kept: KeptFeatures) -> None:
+        self._sessions, self._replies, self._kept = sessions, replies, kept
 
     def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
         """Carry out `command` unless its id was seen before. A session hears `source`, if one is given."""
         digest = hashlib.sha256(command.model_dump_json().encode()).hexdigest()
-        if receipt := self._receipts.find(command.id):
-            if receipt.digest == digest:
-                return receipt.reply
+        if stored := self._replies.find(command.id):
+            if stored.digest == digest:
+                return stored.reply
             return Reply(
                 id=command.id, ok=False, error="invalid", detail="That id was used for another command."
             )
@@ -58,7 +58,7 @@ class CommandHandler:
             session = None if isinstance(command, Start) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
-            self._receipts.keep(command.id, StoredReply(digest, reply))
+            self._replies.keep(command.id, StoredReply(digest, reply))
         return reply
 
     def _carry_out(self, command: Command, transport: str, source: Source | None) -> str:
@@ -68,16 +68,16 @@ class CommandHandler:
             if command.expires and command.expires <= now():
                 raise Refused("expired", "The command expired before it arrived, by this device's clock.")
             consent = Consent(source=transport, version=command.consent_version)
-            return self._listener.start(
+            return self._sessions.start(
                 consent, command.subject, command.silence_s, replace=command.replace, source=source
-            )
+            ).id
         match command.action:
             case "stop":
-                self._listener.stop(command.session)
+                self._sessions.stop(command.session)
             case "pause":
-                self._listener.pause(command.session, transport)
+                self._sessions.pause(command.session, transport)
             case "resume":
-                self._listener.resume(command.session)
+                self._sessions.resume(command.session)
             case "withdraw":
                 self._withdraw(command.session, transport)
         return command.session
@@ -90,4 +90,4 @@ class CommandHandler:
                 "fault", f"Cannot erase the kept features: {error.strerror}. Check the disk."
             ) from error
         finally:
-            self._listener.withdraw(session, transport)
+            self._sessions.withdraw(session, transport)

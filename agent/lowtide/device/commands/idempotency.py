@@ -61,8 +61,8 @@ class IdempotencyStore:
                     )
         return self._unsaved.get(command_id)
 
-    def keep(self, command_id: str, receipt: StoredReply) -> None:
-        self._unsaved[command_id] = receipt
+    def keep(self, command_id: str, stored: StoredReply) -> None:
+        self._unsaved[command_id] = stored
         if len(self._unsaved) > _MOST_UNSAVED:
             del self._unsaved[next(iter(self._unsaved))]
         self.settle()
@@ -73,8 +73,8 @@ class IdempotencyStore:
             ("DELETE FROM receipts WHERE at <= ? OR at > ?", (self._now() - _KEPT_S, _CENTURY_S)),
             ("DELETE FROM receipts WHERE rowid <= (SELECT max(rowid) FROM receipts) - ?", (_MOST,)),
         ]
-        for command_id, receipt in self._unsaved.items():
-            row = (command_id, receipt.digest, receipt.reply.model_dump_json(), self._now())
+        for command_id, stored in self._unsaved.items():
+            row = (command_id, stored.digest, stored.reply.model_dump_json(), self._now())
             statements.append(("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", row))
         if self._store.write(statements):
             self._unsaved.clear()

@@ -14,23 +14,21 @@ from lowtide.protocol.messages import Reply
 Result = TypeVar("Result")
 Job = Callable[[], object]
 
-COMMANDS_PER_S, COMMANDS_AT_ONCE = 20, 500
+COMMANDS_PER_S, COMMAND_BURST = 20, 500
 # What may wait in all before each kind is turned away, so that no kind can crowd out a more pressing one.
-_ROOM_FOR_COMMANDS, _ROOM_FOR_REFUSALS, _ROOM_FOR_URGENT = (n * COMMANDS_AT_ONCE for n in (3, 4, 5))
+_ROOM_FOR_COMMANDS, _ROOM_FOR_REFUSALS, _ROOM_FOR_URGENT = (n * COMMAND_BURST for n in (3, 4, 5))
 
 
 class TokenBucket:
-    """A token bucket."""
-
-    def __init__(self, per_s: float = COMMANDS_PER_S, at_once: int = COMMANDS_AT_ONCE) -> None:
-        self._per_s, self._at_once = per_s, at_once
-        self._tokens, self._at = float(at_once), time.monotonic()
+    def __init__(self, per_s: float = COMMANDS_PER_S, burst: int = COMMAND_BURST) -> None:
+        self._per_s, self._burst = per_s, burst
+        self._tokens, self._at = float(burst), time.monotonic()
         self._lock = threading.Lock()
 
     def take(self) -> bool:
         with self._lock:
             now = time.monotonic()
-            self._tokens, self._at = min(self._at_once, self._tokens + (now - self._at) * self._per_s), now
+            self._tokens, self._at = min(self._burst, self._tokens + (now - self._at) * self._per_s), now
             if allowed := self._tokens >= 1:
                 self._tokens -= 1
         return allowed
@@ -67,7 +65,7 @@ class CommandQueue:
         if self._queue.qsize() < _ROOM_FOR_REFUSALS and self._refusals[reply.error].take():
             self._put(reply, urgent=True)
 
-    def ask(self, job: Callable[[], Result]) -> Future[Result]:
+    def call(self, job: Callable[[], Result]) -> Future[Result]:
         """For the device's own needs, which are urgent and never refused."""
         future: Future[Result] = promise()
         self._put(lambda: future.set_result(job()), urgent=True)

@@ -1,10 +1,11 @@
-"""One conversation, and the messages that tell of it."""
+"""One session's messages, and the one place that joins a session to its pipeline."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
 from lowtide.bundle.manifest import Manifest
-from lowtide.pipeline import Event
+from lowtide.features.models import Models
+from lowtide.pipeline import Event, Pipeline
 from lowtide.protocol.levels import Assessment
 from lowtide.protocol.messages import WITHDRAWN_SEQ, Alert, Consent, EndedBy, ModelInfo, Risk, new_id
 
@@ -81,3 +82,14 @@ class Session:
             model=self._model,
             **asdict(assessment),
         )
+
+
+class ScoredSession(Session):
+    """A session with its own pipeline."""
+
+    def __init__(self, device: str, models: Models, consent: Consent, subject: str | None = None) -> None:
+        super().__init__(device, model_info(models.manifest), consent, subject)
+        self.pipeline = Pipeline(models)
+
+    def finish(self, ended_by: EndedBy) -> Risk:
+        return self.end(ended_by, self.pipeline.assessment)
