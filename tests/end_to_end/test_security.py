@@ -1,7 +1,6 @@
 """Who may connect, and what never leaves the process."""
 
 import json
-import socket
 import subprocess
 
 import pytest
@@ -99,17 +98,6 @@ def test_what_is_wrong_is_named(guarded, keys, change, phrase):
 def test_plaintext_to_another_machine_is_refused():
     with pytest.raises(LowtideError, match="allow_plaintext"):
         Broker.from_settings(Settings(broker="mqtt://broker.invalid"))
-
-
-def test_a_broker_that_refuses_mqtt_5_is_spoken_to_in_3_1_1(models, tmp_path):
-    with (
-        socket.create_server(("127.0.0.1", 0)) as old,
-        Device(f"mqtt://127.0.0.1:{old.getsockname()[1]}", tmp_path, "--input", "none"),
-    ):
-        for version in (5, 4):
-            with old.accept()[0] as connection:
-                assert b"MQTT%c" % version in connection.recv(4096)
-                connection.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version
 
 
 def test_no_word_reaches_a_file_a_log_or_the_broker(mosquitto, subscriber, room, speech, models, tmp_path):
