@@ -8,13 +8,13 @@ python scripts/speak.py en_US-ljspeech-medium.onnx SPOKEN/ljspeech/*.txt
 import sys
 from pathlib import Path
 
-from lowtide_lab.corpora.open_data import is_reserved, respondents
+from lowtide_lab.corpora.open_data import is_test_person, respondents
 
 PEOPLE, IN_BOTH_VOICES = 60, 12
 VOICES = ("john", "ljspeech")
 
 data, spoken = map(Path, sys.argv[1:])
-for index, visit in enumerate(list(filter(is_reserved, respondents(data).visits))[:PEOPLE]):
+for index, visit in enumerate(list(filter(is_test_person, respondents(data).visits))[:PEOPLE]):
     for voice in VOICES if index < IN_BOTH_VOICES else [VOICES[index % 2]]:
         (spoken / voice).mkdir(parents=True, exist_ok=True)
         (spoken / voice / f"{visit.person}.txt").write_text("\n".join(visit.input.turns) + "\n", "utf-8")

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from lowtide.bundle.manifest import HubModel
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle, HubModel
 from lowtide.errors import LowtideError, summarise
 from lowtide.features.tokens import Reading
 from lowtide.textfiles import read_toml
@@ -82,6 +82,7 @@ class Recipe(Section):
     encoder: EncoderRecipe = EncoderRecipe()
     network: NetworkRecipe | None = None
     paper: Paper | None = None
+    open_data: bool = False  # train the encoder, voice, speaker check and alert too, on the open data sets
     folds: Annotated[int, Field(ge=2)] = 5
     voice_epochs: PositiveInt = 60
     fusion_epochs: PositiveInt = 12
@@ -101,7 +102,15 @@ class Recipe(Section):
             raise ValueError("tuned-pair, encoder.companion and the depth 'all but the top' go together")
         if network and words == "tfidf" and network.is_neural:
             raise ValueError("tfidf needs a classical head")
+        if network and self.open_data:
+            raise ValueError("open_data trains Lowtide's own network, so it does not go with [network]")
         return self
+
+    @property
+    def has_default_encoder(self) -> bool:
+        """Then its adapted weights are reused, and with them the self-harm and relevance heads."""
+        default, own = Bundle.open(DEFAULT_BUNDLE).manifest, (self.encoder.model, self.encoder.hypothesis)
+        return not self.network and self.language == "en" and own == (default.encoder, default.hypothesis)
 
     @property
     def reading(self) -> Reading:

@@ -14,8 +14,8 @@ from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.kiosk.script import DEFAULT_SCRIPT, Script
 from lowtide_lab.corpora.read import read_corpus
-from lowtide_lab.hearing import Ears
-from lowtide_lab.judge import Judge
+from lowtide_lab.features.extractor import FeatureExtractor
+from lowtide_lab.networks.scorer import OfflineScorer
 from rig import DATA, Device, Mosquitto, Room, Subscriber, eventually, free_port
 
 
@@ -102,9 +102,11 @@ def test_a_whole_check_in_then_a_withdrawal(site, page, speech, screenshot):
     assert subscriber.wait("questionnaire", session=session)["total"] == 16
 
     bundle = Bundle.open(DEFAULT_BUNDLE)
-    (kept,) = Ears(Settings(), bundle).hear_visits(read_corpus(device.state_dir).visits, "")
+    (kept,) = FeatureExtractor(Settings(), bundle).sessions(read_corpus(device.state_dir).visits, "")
     assert kept.visit.severity == 16
-    assert Judge.of(bundle)(kept.turns).assessment.score == pytest.approx(final["score"], abs=0.01)
+    assert OfflineScorer.of(bundle).predict(kept.turns).assessment.score == pytest.approx(
+        final["score"], abs=0.01
+    )
     assert b"garden" not in device.stored
 
     press(page, "Withdraw")

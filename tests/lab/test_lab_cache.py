@@ -6,11 +6,15 @@ import pytest
 
 from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
-from lowtide.features import sentences, voice
-from lowtide_lab import cache, card, degrade, examples, hearing
-from lowtide_lab.evaluation import charts, comparison
-from lowtide_lab.inputs import Typed
-from lowtide_lab.papers import contender, readers
+from lowtide.features import voice
+from lowtide.transcripts import sentences
+from lowtide_lab import cache
+from lowtide_lab.corpora import examples
+from lowtide_lab.dataset import Typed
+from lowtide_lab.evaluation import benchmark
+from lowtide_lab.evaluation.reports import card, charts, comparison
+from lowtide_lab.features import augment, extractor
+from lowtide_lab.networks.published import text_encoders
 
 
 def edit(monkeypatch, module, line="EDITED = 1"):
@@ -20,34 +24,34 @@ def edit(monkeypatch, module, line="EDITED = 1"):
 @pytest.mark.parametrize(
     ("edited", "line", "extractions"),
     [
-        (hearing, "EDITED = 1", 2),
-        (degrade, "EDITED = 1", 2),
+        (extractor, "EDITED = 1", 2),
+        (augment, "EDITED = 1", 2),
         (sentences, "EDITED = 1", 2),
         (voice, "EDITED = 1", 2),
         (voice, "# a comment", 1),
         (charts, "EDITED = 1", 1),
         (card, "EDITED = 1", 1),
-        (readers, "EDITED = 1", 1),
+        (text_encoders, "EDITED = 1", 1),
     ],
     ids=lambda value: value.__name__ if inspect.ismodule(value) else None,
 )
 def test_features_are_extracted_again_only_when_their_code_changes(
     edited, line, extractions, models, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(hearing, "_models", lambda *_: models)
-    ears = hearing.Ears(Settings(cache_dir=tmp_path), Bundle.open(DEFAULT_BUNDLE))
-    ears.hear([Typed(("I sleep badly.",))], "")
+    monkeypatch.setattr(extractor, "_models", lambda *_: models)
+    features = extractor.FeatureExtractor(Settings(cache_dir=tmp_path), Bundle.open(DEFAULT_BUNDLE))
+    features.extract([Typed(("I sleep badly.",))], "")
     edit(monkeypatch, edited, line)
-    ((turn,),) = ears.hear([Typed(("I sleep badly.",))], "")
+    ((turn,),) = features.extract([Typed(("I sleep badly.",))], "")
     assert turn.text == "I sleep badly."
     assert len(list((tmp_path / "lab").iterdir())) == extractions
 
 
-@pytest.mark.parametrize(("edited", "stale"), [(readers, True), (examples, True), (comparison, False)])
+@pytest.mark.parametrize(("edited", "stale"), [(text_encoders, True), (examples, True), (comparison, False)])
 def test_compared_fits_follow_the_networks_and_not_the_report(edited, stale, monkeypatch):
-    before = cache.source_digest(contender.__name__)
+    before = cache.source_digest(benchmark.__name__)
     edit(monkeypatch, edited)
-    assert (cache.source_digest(contender.__name__) != before) == stale
+    assert (cache.source_digest(benchmark.__name__) != before) == stale
 
 
 def test_a_value_is_computed_once_for_each_input(tmp_path):

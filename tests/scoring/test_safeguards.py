@@ -10,7 +10,7 @@ from lowtide.features.turn import Turn
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
 from lowtide.scoring.self_harm import SelfHarm
-from lowtide_lab.degrade import CONDITIONS
+from lowtide_lab.features.augment import CONDITIONS
 from rig import DATA
 
 WELL = (

@@ -151,7 +151,7 @@ def train(
 ) -> None:
     """Train a model and export its bundle."""
     with needs_extra("lab"):
-        from lowtide_lab.train import train
+        from lowtide_lab.commands.train import train
 
     train(settings, recipe, data, out)
 
@@ -168,7 +168,7 @@ def evaluate(
 ) -> None:
     """Measure a bundle on people that it has not seen."""
     with needs_extra("lab"):
-        from lowtide_lab.evaluate import evaluate
+        from lowtide_lab.commands.evaluate import evaluate
 
     evaluate(settings, data, out, card=card, spoken=spoken, eatd=eatd)
 
@@ -183,7 +183,7 @@ def calibrate(
 ) -> None:
     """Fit a bundle's probability and thresholds to your own labelled sessions."""
     with needs_extra("lab"):
-        from lowtide_lab.calibrate import calibrate
+        from lowtide_lab.commands.calibrate import calibrate
 
     calibrate(settings, data, out, population)
 
@@ -211,7 +211,7 @@ def compare(
 ) -> None:
     """Train several recipes on the same folds, and write one report."""
     with needs_extra("lab"):
-        from lowtide_lab.compare import Options, compare
+        from lowtide_lab.commands.compare import Options, compare
 
     compare(settings, recipes, Options(data, posts, most_posts, paired, hear_with, seed), out)
 

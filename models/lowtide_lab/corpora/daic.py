@@ -13,9 +13,8 @@ from typing import NamedTuple
 import soundfile
 
 from lowtide.errors import LowtideError
-from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
-from lowtide_lab.corpora.table import Row, read_table
-from lowtide_lab.inputs import Clip, Recorded
+from lowtide_lab.corpora.tables.table import Row, read_table
+from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Visit
 
 Span = tuple[float, float]
 
@@ -90,7 +89,7 @@ def _read(
             notes.append(f"Left out for want of a {reason}: {', '.join(map(str, sorted(numbers)))}.")
 
     for number in sorted(transcripts.keys() & labels):
-        score, sex, held_out = labels[number]
+        score, sex, is_test = labels[number]
         audio = transcripts[number].with_name(f"{number}_AUDIO.wav")
         try:
             spans = cut(number, transcripts[number], soundfile.info(audio).duration)
@@ -102,7 +101,7 @@ def _read(
             notes.append(f"Left out {number}: {error}")
         else:
             said = Recorded((Clip(audio, tuple(spans)),))
-            visits.append(Visit(f"daic-{number}", said, score >= PHQ.cutoff, score, sex, held_out=held_out))
+            visits.append(Visit(f"daic-{number}", said, score >= PHQ.cutoff, score, sex, is_test=is_test))
     if not visits:
         raise LowtideError(f"Nobody in {root} is usable. Unpack {name} again. {notes[-1]}")
     return Corpus(name, tuple(visits), notes=tuple(notes))
@@ -110,17 +109,17 @@ def _read(
 
 def _labels(root: Path, splits: dict[str, bool]) -> dict[int, tuple[float, str | None, bool]]:
     """Scores only: the binary column is wrong for 409. Sources disagree on which gender is 0, so it stays."""
-    files = {path: held_out for name, held_out in splits.items() if (path := next(find(root, name), None))}
+    files = {path: is_test for name, is_test in splits.items() if (path := next(find(root, name), None))}
     if not files:
         raise LowtideError(f"{root} has interviews but no labels. Put {', '.join(splits)} in it.")
     labels: dict[int, tuple[float, str | None, bool]] = {}
-    for path, held_out in files.items():
+    for path, is_test in files.items():
         for row in read_table(path, _LABELS, ["participant_id"]):
             number = int(_filled(row, "participant_id"))
             if number in labels:
                 raise row.error(f"{number} is listed a second time. Keep each person in one split.")
             if (score := row.number("score", 0, 24)) is not None:
-                labels[number] = (score, row.word("gender") or None, held_out)
+                labels[number] = (score, row.word("gender") or None, is_test)
     return labels
 
 

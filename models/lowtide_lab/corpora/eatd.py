@@ -7,8 +7,7 @@ import soundfile
 
 from lowtide.errors import LowtideError
 from lowtide.textfiles import read_text
-from lowtide_lab.corpora.corpus import SDS, Corpus, Visit
-from lowtide_lab.inputs import Clip, Recorded
+from lowtide_lab.dataset import SDS, Clip, Corpus, Recorded, Visit
 
 # Not the denoised `_out.wav` copies: a device hears its room as it is.
 _ANSWERS = ("positive.wav", "neutral.wav", "negative.wav")
@@ -33,8 +32,8 @@ def read_eatd(root: Path) -> Corpus:
         if skipped := [name for name in _ANSWERS if name not in heard]:
             notes.append(f"Skipped {' and '.join(skipped)} of {folder.name}: absent or without sound.")
         said = Recorded(tuple(Clip(folder / name) for name in heard))
-        held_out = folder.name.startswith("v")
-        visits.append(Visit(f"eatd-{folder.name}", said, score >= SDS.cutoff, score, held_out=held_out))
+        is_test = folder.name.startswith("v")
+        visits.append(Visit(f"eatd-{folder.name}", said, score >= SDS.cutoff, score, is_test=is_test))
     if not visits:
         raise LowtideError(f"Nobody in {root} has both a label and sound. Unpack the EATD-Corpus again.")
     return Corpus("EATD", tuple(visits), SDS, tuple(notes))

@@ -4,25 +4,16 @@ import csv
 import json
 import re
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from lowtide.errors import LowtideError
 from lowtide.transcripts.sentences import split_sentences
-from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
-from lowtide_lab.inputs import Typed
+from lowtide_lab.dataset import PHQ, ActedClip, Corpus, Typed, Visit
 
 ANSWERS = "phq9-answers/answers.csv"
 
 _UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
 _STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class ActedClip:
-    path: Path
-    actor: str
-    emotion: str
 
 
 def bucket(name: str, buckets: int) -> int:
@@ -52,8 +43,8 @@ def respondents(data: Path) -> Corpus:
         return Corpus("phq9-answers", tuple(map(visit, csv.DictReader(file))))
 
 
-def is_reserved(visit: Visit) -> bool:
-    """A third of the respondents, on whom no choice of design was made."""
+def is_test_person(visit: Visit) -> bool:
+    """A third of the respondents. No design choice was made on them."""
     return bucket(visit.person.rpartition("-")[0], 3) == 0
 
 
@@ -61,11 +52,11 @@ def is_open_data(data: Path) -> bool:
     return (data / ANSWERS).parent.is_dir()
 
 
-def callers(data: Path, *, held_out: bool) -> dict[str, list[str]]:
+def callers(data: Path, *, is_test: bool) -> dict[str, list[str]]:
     """Each side of half of the Switchboard calls, without the fillers that Whisper would not write."""
     sides: dict[str, str] = {}
     for path in files(data, "switchboard/*.txt"):
-        if bucket(path.stem, 2) == held_out:
+        if bucket(path.stem, 2) == is_test:
             for line in path.read_text("utf-8").splitlines():
                 speaker, text, _act = line.split("|")
                 sides[path.stem + speaker] = f"{sides.get(path.stem + speaker, '')} {text}"

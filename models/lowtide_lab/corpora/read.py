@@ -1,15 +1,16 @@
 """A path to a corpus, whose kind is told from what lies there."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from lowtide.device import feature_store as kept
 from lowtide.errors import LowtideError
 from lowtide_lab.corpora import daic, eatd, open_data
-from lowtide_lab.corpora.corpus import PHQ, Corpus, Visit
-from lowtide_lab.corpora.manifest import read_manifest
-from lowtide_lab.corpora.posts import read_posts
-from lowtide_lab.corpora.table import SUFFIXES, MissingColumns
+from lowtide_lab.corpora.tables.manifest import read_manifest
+from lowtide_lab.corpora.tables.posts import read_posts
+from lowtide_lab.corpora.tables.table import SUFFIXES, MissingColumns
+from lowtide_lab.dataset import PHQ, Corpus, Visit
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def read_corpus(path: Path, *, or_posts: bool = False) -> Corpus:
         log.warning("%s has no person column, so each row counts as another person.", path.name)
     for note in corpus.notes:
         log.warning("%s", note)
-    return corpus
+    return replace(corpus, path=path)
 
 
 def _read(path: Path) -> Corpus:

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.stats import rankdata
 
-from lowtide_lab.corpora.corpus import Scale
-from lowtide_lab.hearing import Heard
-from lowtide_lab.judge import Verdict
-
-Array = NDArray[Any]
+from lowtide_lab.dataset import Scale
+from lowtide_lab.features.extractor import Sessions
+from lowtide_lab.networks.estimator import Array
+from lowtide_lab.training.calibration import Scored
 
 _RESAMPLES = 1000
 _PREVALENCE = 0.1
@@ -43,29 +41,29 @@ class Outcomes:
     severity_error: Array  # NaN when unassessed or unknown
 
     @classmethod
-    def of(cls, judged: Sequence[tuple[Heard, Verdict]], scale: Scale) -> Self:
-        scores = np.array([verdict.assessment.score for _, verdict in judged], float)
+    def of(cls, predictions: Sequence[Scored], scale: Scale) -> Self:
+        scores = np.array([prediction.assessment.score for _, prediction in predictions], float)
         middle = np.nanmedian(scores) if np.isfinite(scores).any() else 0.5
         errors = [
-            scale.severity(verdict.logit) - heard.visit.severity
-            if verdict.assessed and heard.visit.severity is not None
+            scale.severity(p.logit) - s.visit.severity
+            if p.assessed and s.visit.severity is not None
             else np.nan
-            for heard, verdict in judged
+            for s, p in predictions
         ]
         return cls(
-            np.array([heard.visit.person for heard, _ in judged]),
-            np.array([heard.visit.depressed for heard, _ in judged], bool),
+            np.array([session.visit.person for session, _ in predictions]),
+            np.array([session.visit.depressed for session, _ in predictions], bool),
             np.nan_to_num(scores, nan=middle),
-            np.array([verdict.assessment.level for _, verdict in judged]),
+            np.array([prediction.assessment.level for _, prediction in predictions]),
             np.array(errors),
         )
 
     @classmethod
-    def ranked(cls, people: Sequence[Heard], ranks: Array, yes_from: float = 0.0) -> Self:
+    def ranked(cls, people: Sessions, ranks: Array, yes_from: float = 0.0) -> Self:
         """For a model that gives only a number."""
         return cls(
-            np.array([heard.visit.person for heard in people]),
-            np.array([heard.visit.depressed for heard in people], bool),
+            np.array([session.visit.person for session in people]),
+            np.array([session.visit.depressed for session in people], bool),
             ranks,
             np.where(ranks >= yes_from, "elevated", "lower"),
             np.full(len(people), np.nan),
@@ -114,7 +112,8 @@ METRICS: dict[str, Callable[[Outcomes], float]] = {
     "auc": auc,
     "accuracy": lambda o: share((o.level == "elevated") == o.depressed),
     "precision": lambda o: share(o.depressed[o.level == "elevated"]),
-    "recall": lambda o: share(o.level[o.depressed] == "elevated"),
+    **dict.fromkeys(("sensitivity", "recall"), lambda o: share(o.level[o.depressed] == "elevated")),
+    "specificity": lambda o: share(o.level[~o.depressed] != "elevated"),
     "f1": f1,
     "lower_is_right": lambda o: share(~o.depressed[o.level == "lower"]),
     "assessed": lambda o: share(o.level != "unassessed"),

@@ -1,1 +1,1 @@
-"""The torch side of the graphs in a bundle."""
+"""One estimator interface (`estimator.py`), and the networks behind it."""

@@ -1,1 +1,1 @@
-"""How each network is fitted."""
+"""One training loop, one cross-validation, calibration and export."""

@@ -1,14 +1,14 @@
 """Particle swarm with cuckoo search (Jawad et al. 2023), in place of backpropagation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from lowtide_lab.training.descent import CURVE_POINTS, Curves, Example, Prepare
+from lowtide_lab.networks.estimator import CURVE_POINTS, Curves, Objective
 
 Points = NDArray[np.float64]
 
@@ -19,7 +19,6 @@ _OWN_PULL, _SWARMS_PULL = 1.2, 2.0
 _ABANDONED = 0.25
 _FLIGHT = 0.03
 _LEVY_BETA, _LEVY_SIGMA = 1.5, 0.6966  # Mantegna's way to draw a Lévy flight
-_JUDGED_ON = 128  # examples, the same for every point so that their losses compare
 
 
 def minimise(
@@ -60,18 +59,14 @@ def minimise(
 
 
 @torch.no_grad()
-def swarm(
-    modules: nn.Module, examples: Sequence[Example], prepare: Prepare[Example], *, passes: int, seed: int
-) -> Curves:
-    """Train `modules` with so many forward passes of one example. A step of descent costs three."""
-    rng = np.random.default_rng(seed)
-    batch = [examples[index] for index in rng.permutation(len(examples))[:_JUDGED_ON]]
-    compute, parameters = prepare(batch, rng), list(modules.eval().parameters())
+def swarm(objective: Objective[Any], seed: int) -> Curves:
+    """A step is one forward pass. All use the first batch, so that their losses can be compared."""
+    batch, parameters = next(iter(objective.batches)), list(objective.module.eval().parameters())
 
     def loss(point: Points) -> float:
         vector_to_parameters(torch.from_numpy(point).float(), parameters)
-        return compute().item()
+        return objective.loss(batch).item()
 
-    best, history = minimise(loss, parameters_to_vector(parameters).numpy(), 0.1, passes // len(batch), seed)
+    best, history = minimise(loss, parameters_to_vector(parameters).numpy(), 0.1, objective.steps, seed)
     loss(best)
     return {"training": [history[int(at)] for at in np.linspace(0, len(history) - 1, CURVE_POINTS)]}

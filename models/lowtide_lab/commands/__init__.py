@@ -1,0 +1,1 @@
+"""The lab's four commands. Only the command line imports them."""

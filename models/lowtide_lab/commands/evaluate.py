@@ -1,0 +1,91 @@
+"""`lowtide evaluate`: a bundle and a corpus in; JSON, a report and a model card out."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lowtide.bundle.manifest import CARD, DEFAULT_BUNDLE, Bundle
+from lowtide.config import Settings
+from lowtide_lab.commands.outputs import writable
+from lowtide_lab.corpora.read import read_corpus
+from lowtide_lab.corpora.tables.posts import require_two_classes
+from lowtide_lab.evaluation.ablations import modalities, robustness
+from lowtide_lab.evaluation.baselines import baselines
+from lowtide_lab.evaluation.checks.speech import speech_checks
+from lowtide_lab.evaluation.checks.voice import voice_checks
+from lowtide_lab.evaluation.checks.words import word_checks
+from lowtide_lab.evaluation.holdout import Holdout
+from lowtide_lab.evaluation.metrics import Outcomes, measure
+from lowtide_lab.evaluation.reports.card import model_card
+from lowtide_lab.evaluation.reports.charts import charts
+from lowtide_lab.evaluation.reports.pages import html_page, markdown
+from lowtide_lab.evaluation.reports.results import READING, Group, Results
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
+from lowtide_lab.training.bundle.history import History
+
+_LEVELS = ("lower", "indeterminate", "elevated", "unassessed")
+_OPEN = ("phq9-answers", "switchboard", "ravdess", "voices", "librispeech", "meetings", "noise", "languages")
+_AGES = {"under 30": 30, "30 to 44": 45, "45 to 59": 60, "60 and over": np.inf}
+
+
+def evaluate(
+    settings: Settings, data: Path, out: Path | None, *, card: bool, spoken: Path | None, eatd: Path | None
+) -> None:
+    torch.set_num_threads(settings.threads)
+    bundle = Bundle.open(settings.bundle or DEFAULT_BUNDLE)
+    manifest, history = bundle.manifest, History.read(bundle.folder)
+    corpus = require_two_classes(read_corpus(data, or_posts=history.recipe.network is not None))
+    out = writable(out or Path("reports") / manifest.id)
+    card_folders = [out, writable(bundle.folder)] if card else [out]
+
+    holdout = Holdout.arrange(FeatureExtractor(settings, bundle), corpus)
+    predictions = holdout.predict(holdout.people)
+    outcomes = Outcomes.of(predictions, corpus.scale)
+    checks = []
+    if history.recipe.open_data and all((data / name).is_dir() for name in _OPEN):
+        checks = [*word_checks(holdout), *speech_checks(holdout, spoken)]
+        checks += voice_checks(holdout, history.recipe, eatd)
+    compared = modalities(holdout) | baselines(holdout.splits, corpus.scale, manifest.language)
+    results = Results(
+        model=manifest.id,
+        corpus=corpus.name,
+        method=holdout.method,
+        notes=list(corpus.notes),
+        sessions=len(outcomes),
+        depressed=int(outcomes.depressed.sum()),
+        metrics=measure(outcomes),
+        confusion={
+            truth: {level: int((outcomes.level[who] == level).sum()) for level in _LEVELS}
+            for truth, who in (("depressed", outcomes.depressed), ("others", ~outcomes.depressed))
+        },
+        abstentions=Counter(r for _, p in predictions if not p.assessed for r in p.assessment.reasons),
+        baselines=_measured({"this model": outcomes} | compared),
+        groups=_measured(_by_sex_and_age(holdout.people, outcomes)),
+        robustness=_measured(robustness(holdout)),
+        training_curves=history.curves,
+        checks=checks,
+    )
+
+    paragraphs, tables = [results.summary, READING], results.tables()
+    title, svg = f"Evaluation of {manifest.id}", charts(results, outcomes)
+    (out / "report.html").write_text(html_page(title, paragraphs + results.notes, tables, svg), "utf-8")
+    (out / "results.json").write_text(results.model_dump_json(indent=2) + "\n", "utf-8")
+    measured = "\n\n".join([*paragraphs, markdown(tables).rstrip()])
+    for folder in card_folders:
+        (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
+    print(f"AUC {results.metrics['auc']} on {results.sessions} sessions. See {out / 'report.html'}.")
+
+
+def _measured(groups: dict[str, Outcomes]) -> dict[str, Group]:
+    return {name: Group.of(outcomes) for name, outcomes in groups.items()}
+
+
+def _by_sex_and_age(people: list[SessionFeatures], outcomes: Outcomes) -> dict[str, Outcomes]:
+    sexes = np.array([f"sex: {s.visit.sex}" if s.visit.sex else "" for s in people])
+    ages = np.array(
+        [next((f"age: {n}" for n, top in _AGES.items() if (s.visit.age or np.nan) < top), "") for s in people]
+    )
+    named = [(sexes, sorted(set(sexes) - {""})), (ages, [f"age: {name}" for name in _AGES])]
+    return {name: outcomes.take(of == name) for of, names in named for name in names if name in of}

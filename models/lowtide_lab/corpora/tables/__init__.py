@@ -1,0 +1,1 @@
+"""Corpora that come as one CSV file or workbook."""

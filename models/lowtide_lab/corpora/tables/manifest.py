@@ -1,0 +1,188 @@
+"""A user's own corpus: a table with a row for each recording or text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from lowtide.textfiles import read_text
+from lowtide.transcripts.sentences import split_sentences
+from lowtide_lab.corpora.tables.table import Row, read_table
+from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
+
+T = TypeVar("T")
+
+_COLUMNS = {
+    "person": ("id", "person id", "participant", "participant id", "subject", "subject id", "patient",
+               "patient id", "client", "client id", "mrn"),
+    "speaker": ("speaker id",),
+    "audio": ("file", "file name", "file path", "path", "recording", "wav", "audio file", "audio path"),
+    "text": ("transcript", "transcription", "text file"),
+    "score": ("phq", "phq score", "phq total", "phq8", "phq8 score", "phq8 total", "phq9", "phq9 score",
+              "phq9 total"),
+    "depressed": ("label", "depression", "phq binary", "phq8 binary", "phq9 binary"),
+    "sex": ("gender",),
+    "age": ("age years",),
+    "split": ("set", "subset", "partition"),
+    "session": ("session id", "visit", "visit id"),
+}  # fmt: skip
+_REQUIRED = (("person", "speaker"), ("audio", "text"), ("score", "depressed"))
+_DEPRESSED = {
+    **dict.fromkeys(("yes", "y", "true", "1", "depressed"), True),
+    **dict.fromkeys(("no", "n", "false", "0", "not depressed", "control"), False),
+}
+_IS_TEST = {
+    **dict.fromkeys(("train", "training"), False),
+    **dict.fromkeys(("test", "testing", "dev", "val", "valid", "validation"), True),
+}
+_SEXES = {"f": "female", "w": "female", "woman": "female", "m": "male", "man": "male"}
+_FORMULA_ERROR = re.compile(r"#(ref!|name\?|value!|div/0!|num!|null!|spill!)")
+_NOT_TEXT = re.compile(r".*\.(csv|tsv|docx?|pdf|rtf|json|srt|vtt|wav|flac|ogg|mp3|m4a|webm)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    row: Row
+    file: Path | None
+    turns: tuple[str, ...]  # none in a recording
+    depressed: bool
+    severity: float | None
+    age: float | None
+
+    @property
+    def occasion(self) -> tuple[str, bool]:
+        return self.row.word("session"), self.depressed
+
+
+def read_manifest(path: Path) -> Corpus:
+    rows = read_table(path, _COLUMNS, _REQUIRED)
+    people: dict[str, list[_Entry]] = defaultdict(list)
+    listed: dict[Path, Row] = {}
+    for row in rows:
+        _require_values(row)
+        person, entry = _person(row), _entry(row)
+        if entry.file and (first := listed.setdefault(entry.file, row)) is not row:
+            raise row.error(f"{entry.file.name!r} is also on line {first.line}. List each file once.")
+        people[person].append(entry)
+
+    is_split = any(row.word("split") for row in rows)
+    visits = [visit for person, entries in people.items() for visit in _visits(person, entries, is_split)]
+    name = path.resolve().parent.name if path.stem.lower() == "manifest" else path.stem
+    return Corpus(name, tuple(visits), notes=_notes([entry for group in people.values() for entry in group]))
+
+
+def _require_values(row: Row) -> None:
+    for column in row.cells:
+        if _FORMULA_ERROR.fullmatch(row.word(column)):
+            raise row.error(f"{column} is {row[column]}, a spreadsheet's error. Put the value back.")
+
+
+def _person(row: Row) -> str:
+    if not (person := row.word("person" if "person" in row.cells else "speaker")):
+        raise row.error("person is empty. Give every row the id of its speaker.")
+    if re.fullmatch(r"\d([.,]\d+)?e\+\d+", person):
+        raise row.error(
+            f"a spreadsheet has rounded the id to {person}. Format that column as text, and fill it in again."
+        )
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", person)  # a spreadsheet turns 007 into 7, and pandas into 7.0
+
+
+def _sex(row: Row) -> str | None:
+    word = row.word("sex").rstrip(".")
+    return _SEXES.get(word, word) or None
+
+
+def _entry(row: Row) -> _Entry:
+    severity, depressed = row.number("score", 0, 27), row.choice("depressed", _DEPRESSED)
+    if severity is not None:
+        depressed = severity >= PHQ.cutoff
+    if depressed is None:
+        raise row.error("there is no label. Fill in score or depressed, or remove the row.")
+    return _Entry(row, *_content(row), depressed, severity, row.number("age", 0, 120))
+
+
+def _content(row: Row) -> tuple[Path | None, tuple[str, ...]]:
+    file, text = None, row["text"]
+    if row.word("audio") or re.fullmatch(r".+\.txt", text, re.IGNORECASE):
+        file = _find(row, row["audio"] if row.word("audio") else text)
+        if file.suffix.lower() != ".txt":
+            return file, ()
+        turns = tuple(filter(None, map(str.strip, read_text(file).splitlines())))
+    elif _NOT_TEXT.fullmatch(text):
+        raise row.error("text names a file that is not a .txt. Give a .txt, or put a recording under audio.")
+    else:
+        turns = tuple(sentence for line in text.splitlines() for sentence in split_sentences(line))
+    if not turns or not (file or row.word("text")):
+        raise row.error("there is no recording and no text. Give one, or remove the row.")
+    return file, turns
+
+
+def _find(row: Row, name: str) -> Path:
+    file = row.path.parent / name.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds quotes
+    try:
+        if file.is_file():
+            return file.resolve()
+    except OSError as error:
+        raise row.error(f"cannot read {name[:200]!r}: {error.strerror}. Check the path.") from error
+    raise row.error(f"there is no file {name[:200]!r}. Give its path from the manifest's folder.")
+
+
+def _visits(person: str, entries: list[_Entry], is_split: bool) -> list[Visit]:
+    rows = [entry.row for entry in entries]
+    if "person" in rows[0].cells:
+        _agreed(
+            rows, "speaker", lambda row: row.word("speaker") or None, "Keep only the person's own speech."
+        )
+    sex = _agreed(rows, "sex", _sex)
+    is_test = _agreed(rows, "split", lambda row: row.choice("split", _IS_TEST))
+    if is_split and is_test is None:
+        raise rows[0].error("split is empty, though other people have one. Write train or test.")
+
+    sessions: dict[tuple[str, bool, float | None, bool], list[_Entry]] = defaultdict(list)
+    scores = {entry.occasion: entry.severity for entry in entries if entry.severity is not None}
+    for entry in entries:
+        # A score that is written once for a session must not cut it in two.
+        severity = scores.get(entry.occasion) if entry.severity is None else entry.severity
+        sessions[(*entry.occasion, severity, bool(entry.turns))].append(entry)
+    visits = []
+    for (_, depressed, severity, is_typed), parts in sessions.items():
+        said = (
+            Typed(tuple(turn for part in parts for turn in part.turns))
+            if is_typed
+            else Recorded(tuple(Clip(part.file) for part in parts if part.file))
+        )
+        age = next((part.age for part in parts if part.age is not None), None)
+        visits.append(Visit(person, said, depressed, severity, sex, age, bool(is_test)))
+    return visits
+
+
+def _agreed(rows: list[Row], column: str, read: Callable[[Row], T | None], cure: str = "") -> T | None:
+    """What one person's rows say in a column that may be filled in only once."""
+    stated = [(row, value) for row in rows if (value := read(row)) is not None]
+    for row, value in stated[1:]:
+        if value != stated[0][1]:
+            first = stated[0][0]
+            who = (row["person"] or row["speaker"])[:40]
+            raise row.error(
+                f"{who!r} has {column} {row[column][:40]!r} here and {first[column][:40]!r} "
+                f"on line {first.line}. {cure or f'Give each person one {column}.'}"
+            )
+    return stated[0][1] if stated else None
+
+
+def _notes(entries: list[_Entry]) -> tuple[str, ...]:
+    remarks = {
+        "The score decides where it contradicts depressed": [
+            entry for entry in entries if entry.row.choice("depressed", _DEPRESSED) == (not entry.depressed)
+        ],
+        "The text is unused where a row also has audio": [
+            entry for entry in entries if entry.row.word("audio") and entry.row.word("text")
+        ],
+    }
+    return tuple(
+        f"{remark}: {len(found)} of {len(entries)} rows, such as line {found[0].row.line}."
+        for remark, found in remarks.items()
+        if found
+    )

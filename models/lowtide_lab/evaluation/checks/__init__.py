@@ -1,0 +1,1 @@
+"""The default bundle's targets, which its model card reports."""

@@ -1,0 +1,84 @@
+"""Pairs each person with a model, and thresholds, that never saw them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from lowtide.errors import LowtideError
+from lowtide_lab.dataset import Corpus
+from lowtide_lab.evaluation.metrics import Outcomes
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
+from lowtide_lab.networks.scorer import OfflineScorer
+from lowtide_lab.training.bundle.history import History, digest, digest_labels, warn_of_known
+from lowtide_lab.training.calibration import Scored, calibrate_folds
+from lowtide_lab.training.cross_validation import (
+    Split,
+    cross_validate,
+    recipe_splits,
+    require_both_kinds,
+    split_by_person,
+)
+from lowtide_lab.training.estimators import neural_estimator
+
+_FEWEST = 2
+
+
+@dataclass(frozen=True)
+class Holdout:
+    extractor: FeatureExtractor
+    corpus: Corpus
+    method: str
+    splits: list[Split]
+    scorers: list[OfflineScorer]
+
+    @classmethod
+    def arrange(cls, extractor: FeatureExtractor, corpus: Corpus) -> Self:
+        history, scorer = History.read(extractor.bundle.folder), OfflineScorer.of(extractor.bundle)
+        recipe, seen = history.recipe, {*history.trained_on, *history.calibrated_on}
+        people = extractor.sessions(corpus.visits, "Hearing the corpus")
+        new = [session for session in people if digest(session.visit) not in seen]
+        known = [session for session in people if digest(session.visit) in seen]
+        everyone = {digest(session.visit) for session in people}
+
+        if new:
+            warn_of_known(session.visit for session in known if corpus.name != history.corpus)
+            require_both_kinds([session.visit for session in new], _FEWEST, "that the model has not seen")
+            whole = len({session.visit.depressed for session in known}) == 2
+            splits = [(known, new)] if whole else split_by_person(new, recipe.folds, recipe.seed)
+            method = "people on whom the model was neither trained nor calibrated"
+            return cls(extractor, corpus, method, splits, [scorer] * len(splits))
+        if untrained := everyone - set(history.trained_on):
+            people = [session for session in people if digest(session.visit) in untrained]
+            require_both_kinds([session.visit for session in people], _FEWEST, "to evaluate")
+            splits = split_by_person(people, recipe.folds, recipe.seed)
+            method = "the people that it was calibrated on, each with thresholds from the other folds"
+            return cls(extractor, corpus, method, splits, calibrate_folds([scorer] * len(splits), splits))
+        if everyone != set(history.trained_on):
+            raise LowtideError(
+                "By their ids, these are some of the people that the model was trained on. "
+                "Give all of those, or new people under new ids."
+            )
+        if digest_labels(corpus.visits) != history.labels:
+            raise LowtideError(
+                "These ids are those that the model was trained on, but with other labels. "
+                "If they are other people, give them new ids; if not, train again."
+            )
+        splits = recipe_splits(people, recipe)
+        models = cross_validate(neural_estimator(recipe, corpus, extractor), splits)
+        method = (
+            f"{len(splits)}-fold cross-validation by person: the recipe is fitted again "
+            "without each fold, and the fold's thresholds come from the other folds"
+        )
+        return cls(extractor, corpus, method, splits, calibrate_folds([m.scorer for m in models], splits))
+
+    @property
+    def people(self) -> list[SessionFeatures]:
+        return [session for _, test in self.splits for session in test]
+
+    def predict(self, people: Sessions) -> list[Scored]:
+        """`people` are among those tested, perhaps with other features."""
+        pairs = zip(self.splits, self.scorers, strict=True)
+        scorer_of = {session.visit.person: scorer for (_, test), scorer in pairs for session in test}
+        return [(session, scorer_of[session.visit.person].predict(session.turns)) for session in people]
+
+    def outcomes(self, people: Sessions) -> Outcomes:
+        return Outcomes.of(self.predict(people), self.corpus.scale)

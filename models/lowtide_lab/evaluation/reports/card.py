@@ -1,0 +1,65 @@
+"""A bundle's model card. `train` writes what the model is; `evaluate` adds what was measured."""
+
+from lowtide.bundle.manifest import Manifest
+from lowtide_lab.training.bundle.history import History
+
+_OPEN_DATA = """\
+| Data | Teaches | Licence |
+|---|---|---|
+| `dep_wor_data` of the R package topics (Ackermann, Gu, Kjell): people's own words on low mood and worry, \
+with their PHQ-9 | The score | GPL-3 |
+| Switchboard Dialog Act Corpus (Jurafsky, Shriberg, Biasca 1997), half of 200 calls | What is small talk \
+| CC BY-NC-SA 3.0 |
+| EmpatheticDialogues (Rashkin et al. 2019) | That everyday emotion is no self-harm | CC BY-NC |
+| Model-written, model-labelled sentences in `lowtide_lab/corpora/examples` | Whom a sentence is about, its \
+severity, and self-harm | Apache-2.0 |
+| RAVDESS (Livingstone and Russo 2018), actors 1 to 20 | Acted sadness; that a sad speaker is the same \
+person | CC BY-NC-SA 4.0 |
+| LibriSpeech (Panayotov et al. 2015), 100 readers | Telling speakers apart | CC BY 4.0 |
+
+No open English corpus pairs voices with depression scores. The pairs here are made up, so the voice can \
+move a sentence's logit by {voice_cap} at most. The respondents typed their answers, and more than half of \
+them had PHQ-9 ≥ 10: the score is no probability for the people at your device."""
+
+_OWN_DATA = """\
+{corpus}, under its own terms. The speaker check{encoder} from Lowtide's default bundle, whose card lists \
+the data behind it; some of that is for non-commercial use only."""
+
+
+def model_card(manifest: Manifest, history: History, measured: str | None = None) -> str:
+    lower, elevated = manifest.thresholds
+    scale, missing = history.scale, manifest.missing_safeguards
+    if history.recipe.open_data:
+        data = _OPEN_DATA.format(voice_cap=history.recipe.voice_cap)
+    else:
+        data = _OWN_DATA.format(
+            corpus=history.corpus, encoder=" comes" if missing else " and the text encoder come"
+        )
+    unmeasured = (
+        f"AUC {history.left_out_auc} for people left out of training, by cross-validation. "
+        "`lowtide evaluate --card` measures the rest."
+    )
+    return f"""\
+# Model card: {manifest.id}
+
+Estimates whether a speaker would reach {scale.cutoff:g} on the {scale.name}. It is a screening aid for \
+research and evaluation only: no diagnosis, and no medical device.
+
+| | |
+|---|---|
+| Language | {manifest.language} |
+| Speech to text | {manifest.whisper.repo} |
+| Text encoder | {manifest.encoder.repo} |
+| Trained on | {len(history.trained_on)} people of {history.corpus} |
+| Validated on | {manifest.validated_on or "No population. `lowtide calibrate` fits the score to yours."} |
+| Levels | `lower` under {lower}, `elevated` from {elevated} |
+| Missing safeguards | {", ".join(missing) or "None"} |
+
+## Measured
+
+{measured or unmeasured}
+
+## Training data
+
+{data}
+"""

@@ -1,0 +1,1 @@
+"""Features of recordings and texts, computed by the device's own code."""

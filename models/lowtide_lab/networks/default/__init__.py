@@ -1,0 +1,1 @@
+"""Lowtide's own architecture."""

@@ -1,0 +1,95 @@
+"""A hub text encoder, with low-rank adapters and the heads that classify single sentences."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from lowtide.bundle.manifest import HubModel
+from lowtide_lab.corpora.examples import ABOUT_THE_SPEAKER, TAGS
+from lowtide_lab.networks.pretrained import pretrained
+
+_RELATIVE_REACH = 48  # tokens
+
+
+class SentenceEncoder(nn.Module):
+    def __init__(self, source: HubModel, *, heads: bool = True) -> None:
+        super().__init__()
+        self.bert = pretrained(source)
+        if self.bert.config.model_type == "deberta-v2":
+            _shorten_reach(self.bert.encoder)
+        self.head = nn.Linear(2 * self.bert.config.hidden_size, len(TAGS) + 1) if heads else None
+
+    def read(self, tokens: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the first token's state and the mean of all."""
+        states = self.bert(input_ids=tokens, attention_mask=mask).last_hidden_state.float()
+        return states[:, 0], (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+    def classify(self, first: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the tags' logits and the severity."""
+        assert self.head is not None
+        outputs = self.head(torch.cat([first, mean], -1)).float()
+        return outputs[:, :-1], outputs[:, -1]
+
+    def forward(self, tokens: Tensor) -> dict[str, Tensor]:
+        """What the device runs. The outputs are named as the fields of a `Sentence`."""
+        first, mean = self.read(tokens, torch.ones_like(tokens))
+        if self.head is None:  # everything is on topic
+            return {"embedding": mean, "relevance": torch.ones(1)}
+        logits, severity = self.classify(first, mean)
+        tags = logits.softmax(-1)
+        return {
+            "embedding": torch.cat([severity[:, None], tags, mean], -1),
+            "relevance": tags[:, : len(ABOUT_THE_SPEAKER)].sum(-1),
+            "severity": severity,
+            "self_harm": tags[:, TAGS.index("harm")],
+        }
+
+
+class LowRank(nn.Module):
+    """A frozen linear layer plus a trainable product of two thin matrices (LoRA)."""
+
+    def __init__(self, frozen: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.frozen = frozen
+        self.down = nn.Parameter(torch.randn(rank, frozen.in_features) / frozen.in_features**0.5)
+        self.up = nn.Parameter(torch.zeros(frozen.out_features, rank))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.frozen(inputs) + inputs @ self.down.T @ self.up.T
+        return outputs
+
+
+def add_adapters(bert: Any, top_layers: int, rank: int) -> None:
+    for layer in bert.encoder.layer[-top_layers:]:
+        for name, module in list(layer.named_modules()):
+            if isinstance(module, nn.Linear):
+                layer.set_submodule(name, LowRank(module, rank))
+
+
+def remove_adapters(bert: nn.Module) -> dict[str, Tensor]:
+    """Restore the hub's layers, and return the adapters under the names of the weights that they change."""
+    adapters = {}
+    for name, module in list(bert.named_modules()):
+        if isinstance(module, LowRank):
+            adapters[f"{name}.weight.up"] = module.up.detach().half()
+            adapters[f"{name}.weight.down"] = module.down.detach().half()
+            bert.set_submodule(name, module.frozen)
+    return adapters
+
+
+class _Middle(nn.Module):
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows[len(rows) // 2 - _RELATIVE_REACH : len(rows) // 2 + _RELATIVE_REACH]
+
+
+def _shorten_reach(encoder: Any) -> None:
+    """DeBERTa attends to 512 relative positions, which costs more than a sentence's own tokens do.
+
+    Keeping the middle ones is exact for sentences within the reach; in longer ones, far is just far.
+    """
+    parametrize.register_parametrization(encoder.rel_embeddings, "weight", _Middle(), unsafe=True)
+    for part in (encoder, *(layer.attention.self for layer in encoder.layer)):
+        part.position_buckets, part.max_relative_positions = -1, _RELATIVE_REACH
+        part.pos_ebd_size = _RELATIVE_REACH

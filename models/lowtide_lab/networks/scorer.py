@@ -1,0 +1,65 @@
+"""Scores turns whose features are known, with the device's own scorer."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from safetensors.numpy import load_file
+from torch import nn
+
+from lowtide.audio import Floats
+from lowtide.bundle.manifest import FUSION, SPEAKERS, VOICE, Bundle, Manifest
+from lowtide.features.turn import Turn
+from lowtide.inference.graph import Graph
+from lowtide.protocol.levels import Assessment
+from lowtide.scoring.scorer import Scorer
+from lowtide.scoring.window import WINDOW, Network
+
+VOICE_SIZE = 16  # of a voice embedding
+Reencode = Callable[[Sequence[Turn]], Sequence[Turn]]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    assessment: Assessment
+    logit: float  # before calibration, and there even when unassessed
+
+    @property
+    def assessed(self) -> bool:
+        return self.assessment.score is not None
+
+
+@dataclass(frozen=True)
+class OfflineScorer:
+    manifest: Manifest
+    voice: Network
+    fusion: Network
+    speakers: Floats
+    reencode: Reencode = list  # gives turns the features of a text encoder that was trained since
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        voice, fusion = Graph(bundle.folder / VOICE), Graph(bundle.folder / FUSION)
+        return cls(bundle.manifest, voice, fusion, load_file(bundle.folder / SPEAKERS)["projection"])
+
+    def predict(self, turns: Iterable[Turn]) -> Prediction:
+        scorer = Scorer(self.manifest, self.voice, self.fusion, self.speakers)
+        for turn in self.reencode(list(turns)):
+            scorer.add(turn)
+        return Prediction(scorer.assess(), scorer.logit)
+
+
+@dataclass(frozen=True)
+class TorchNetwork:
+    """A torch module in the place of the ONNX graph that it will be exported to."""
+
+    module: nn.Module
+
+    def shape_of(self, name: str) -> list[int]:
+        return [1, WINDOW, VOICE_SIZE]
+
+    def run(self, **inputs: Floats) -> list[Floats]:
+        with torch.no_grad():
+            outputs = self.module(*map(torch.from_numpy, inputs.values()))
+        return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]

@@ -1,0 +1,52 @@
+"""From out-of-fold logits to a probability and the two thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from lowtide.bundle.manifest import Manifest
+from lowtide_lab.features.extractor import SessionFeatures
+from lowtide_lab.networks.scorer import OfflineScorer, Prediction
+from lowtide_lab.training.cross_validation import FEWEST, Split
+
+MISSED = 0.08  # the share of depressed people who get `lower`: 1 - sensitivity
+ALARMED = 0.15  # the share of the others who get `elevated`: 1 - specificity
+
+Scored = tuple[SessionFeatures, Prediction]
+
+
+def _fit(manifest: Manifest, logits: Sequence[float], labels: Sequence[bool]) -> Manifest:
+    """Both shares are within a class, so the levels mean the same at any prevalence."""
+    platt = LogisticRegression(C=10).fit(np.array(logits)[:, None], labels)
+    # A model that ranks backwards on a few people is no reason to turn it upside down.
+    slope = max(round(platt.coef_.item(), 4), 0.01)
+    manifest = manifest.model_copy(update={"calibration": (slope, round(platt.intercept_.item(), 4))})
+    scores, depressed = np.array([manifest.score_of(logit) for logit in logits]), np.array(labels)
+    lower, elevated = np.quantile(scores[depressed], MISSED), np.quantile(scores[~depressed], 1 - ALARMED)
+    if lower > elevated:
+        lower = elevated = (lower + elevated) / 2
+    return manifest.model_copy(update={"thresholds": (round(float(lower), 3), round(float(elevated), 3))})
+
+
+def calibrated_on(manifest: Manifest, predictions: Sequence[Scored]) -> Manifest:
+    """On those who would get a score, unless the sessions are so short that hardly anyone would."""
+    assessed = [(session, prediction) for session, prediction in predictions if prediction.assessed]
+    labels = [session.visit.depressed for session, _ in assessed]
+    chosen = assessed if min(labels.count(True), labels.count(False)) >= FEWEST else predictions
+    return _fit(manifest, [v.logit for _, v in chosen], [session.visit.depressed for session, _ in chosen])
+
+
+def score_folds(scorers: Sequence[OfflineScorer], splits: list[Split]) -> list[list[Scored]]:
+    return [[(s, one.predict(s.turns)) for s in test] for one, (_, test) in zip(scorers, splits, strict=True)]
+
+
+def calibrate_folds(scorers: Sequence[OfflineScorer], splits: list[Split]) -> list[OfflineScorer]:
+    """Each split's scorer, calibrated on the test sets of the other splits."""
+    folds = score_folds(scorers, splits)
+    others = ([pair for fold in folds if fold is not own for pair in fold] for own in folds)
+    return [
+        replace(scorer, manifest=calibrated_on(scorer.manifest, scored))
+        for scorer, scored in zip(scorers, others, strict=True)
+    ]

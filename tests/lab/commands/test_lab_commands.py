@@ -1,0 +1,145 @@
+"""Training, evaluation and calibration, on model-written passages that the encoder never saw."""
+
+import csv
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
+from lowtide.config import Settings
+from lowtide.device.feature_store import KeptFeatures
+from lowtide.errors import LowtideError
+from lowtide.features.voice import describe_voice
+from lowtide.pipeline import Pipeline
+from lowtide.sample import SCRIPT
+from lowtide.speech.endpointing import find_utterances
+from lowtide_lab.cache import Cache
+from lowtide_lab.commands.calibrate import calibrate
+from lowtide_lab.commands.evaluate import evaluate
+from lowtide_lab.commands.train import _emptied_if_not_alone
+from lowtide_lab.corpora import examples
+from lowtide_lab.dataset import Typed, Visit
+from lowtide_lab.features.extractor import SessionFeatures
+from lowtide_lab.networks.scorer import OfflineScorer
+from rig import DATA, ROOT, lowtide
+
+pytestmark = pytest.mark.usefixtures("models")
+
+RECIPE = ROOT / "models" / "recipes" / "default.toml"
+
+
+def write_manifest(path, each, is_test=0, labels=None):
+    rows = [["person", "text", "score", "sex", "age", "split"]]
+    for name, score in (("depressed", 17), ("well", 3)):
+        passages = examples.passages("test", name) + examples.passages("test", "past")
+        for index, passage in enumerate(passages[:each]):
+            text = "\n".join(example.text for example in passage)
+            label = labels.choice([17, 3]) if labels else score
+            split = "test" if index < is_test else "train"
+            rows.append([f"{name}-{index}", text, label, "fm"[index % 2], 20 + index, split])
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def run_evaluate(bundle, manifest, out):
+    evaluate(Settings(bundle=bundle), manifest, out, card=False, spoken=None, eatd=None)
+    return json.loads((out / "results.json").read_text())
+
+
+def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
+    manifest, bundle = write_manifest(tmp_path / "site.csv", 12, is_test=4), tmp_path / "bundle"
+    trained = lowtide("train", RECIPE, "--data", manifest, "--out", bundle)
+    assert trained.returncode == 0, trained.stderr
+
+    finals = [
+        json.loads(line)
+        for line in lowtide("score", SCRIPT, "--bundle", bundle, "--json").stdout.splitlines()
+    ]
+    assert finals[-1]["level"] == "elevated"
+    assert finals[-1]["model"]["id"] in trained.stdout
+
+    results = run_evaluate(bundle, manifest, tmp_path / "report")
+    assert (results["sessions"], results["depressed"]) == (8, 4)
+    assert results["metrics"]["auc"]["value"] > 0.9
+    assert results["baselines"]["always positive"]["metrics"]["auc"]["value"] == 0.5
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert "<svg" in page
+    assert "src=" not in page
+
+    rows = [row for row in csv.reader(manifest.open()) if row[-1] != "test"]
+    with manifest.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    assert "cross-validation" in run_evaluate(bundle, manifest, tmp_path / "again")["method"]
+    manifest.write_text(manifest.read_text().replace(",17,", ",18,"))  # another site, with the same ids
+    with pytest.raises(LowtideError, match="other labels"):
+        run_evaluate(bundle, manifest, tmp_path / "again")
+
+
+def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manifest, earlier = write_manifest(tmp_path / "site.csv", 28), tmp_path / "bundles" / "default-calibrated"
+    earlier.mkdir(parents=True)
+    (earlier / "manifest.json").write_text("mine")
+    for out, phrase in ((None, "earlier bundle"), (earlier, "other files")):
+        with pytest.raises(LowtideError, match=phrase):
+            calibrate(Settings(), manifest, out, None)
+    assert (earlier / "manifest.json").read_text() == "mine"
+
+
+def test_a_recording_of_two_people_teaches_nothing(models, speech):
+    def learned_from(*sounds):
+        pipeline = Pipeline(models)
+        turns = [event.turn for sound in sounds for event in pipeline.hear(sound) + pipeline.flush()]
+        session = SessionFeatures(Visit("ana", Typed(()), True), turns)
+        return _emptied_if_not_alone(OfflineScorer.of(Bundle.open(DEFAULT_BUNDLE)), session).turns
+
+    alone = speech[int(9.5 * RATE) : int(29.5 * RATE)]
+    assert learned_from(alone)
+    assert not learned_from(load_audio(DATA / "clinician.opus"), alone)
+
+
+def test_calibration_names_its_population_and_changes_the_id(tmp_path):
+    manifest, default = write_manifest(tmp_path / "site.csv", 28), Bundle.open(DEFAULT_BUNDLE).manifest
+    calibrate(Settings(), manifest, tmp_path / "bundle", "Harbour clinic")
+    calibrated = Bundle.open(tmp_path / "bundle").manifest
+    assert calibrated.validated_on.startswith("Harbour clinic")
+    assert calibrated.id != default.id
+    assert calibrated.sha256 == default.sha256
+    assert "other folds" in run_evaluate(tmp_path / "bundle", manifest, tmp_path / "report")["method"]
+
+
+@pytest.mark.parametrize(
+    ("each", "labels", "phrase"),
+    [(8, None, "Too few people"), (28, random.Random(4), "no better than chance")],
+)
+def test_calibration_refuses(each, labels, phrase, tmp_path):
+    with pytest.raises(LowtideError, match=phrase):
+        calibrate(
+            Settings(), write_manifest(tmp_path / "site.csv", each, labels=labels), tmp_path / "bundle", None
+        )
+    assert not (tmp_path / "bundle" / "manifest.json").exists()
+
+
+def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
+    voice, kept = (
+        describe_voice(find_utterances(models.silero, speech[:80_000])[0], 9, models.extractor.mfcc),
+        KeptFeatures(tmp_path),
+    )
+    for name, total in (("depressed", 17), ("well", 3)):
+        for index, passage in enumerate(examples.passages("test", name)[:5]):
+            turns = [replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage]
+            kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
+    kept.erase("well-0")
+    cached = set(Cache(Settings().cache_dir).folder.rglob("*.pkl"))
+    results = run_evaluate(None, tmp_path, tmp_path / "report")
+    assert results["sessions"] == 9
+    assert results["metrics"]["auc"]["value"] > 0.9
+    assert not any(
+        b"lowtide.features.voice" in path.read_bytes()
+        for path in set(Cache(Settings().cache_dir).folder.rglob("*.pkl")) - cached
+    )

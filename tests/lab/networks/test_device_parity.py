@@ -1,0 +1,93 @@
+"""The device computes what the lab trained."""
+
+import librosa
+import numpy as np
+import onnx
+import pytest
+import torch
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
+
+from lowtide.audio import RATE
+from lowtide.bundle.hub import download
+from lowtide.bundle.manifest import ADAPTER, DEFAULT_BUNDLE, ENCODER, FUSION, VOICE
+from lowtide.features.tokens import Reading
+from lowtide.features.voice import PROSODY_SIZE
+from lowtide.inference.graph import Graph
+from lowtide.scoring.window import WINDOW
+from lowtide_lab.corpora import examples
+from lowtide_lab.features import mfcc
+from lowtide_lab.networks.default.encoder import SentenceEncoder
+from lowtide_lab.networks.default.fusion import FusionNetwork
+from lowtide_lab.networks.default.voice import VoiceNetwork
+from lowtide_lab.networks.scorer import VOICE_SIZE
+from lowtide_lab.training.bundle import export
+
+
+def test_the_devices_mfccs_are_librosas(models, speech):
+    samples = speech[RATE : 4 * RATE]
+    power = librosa.feature.melspectrogram(
+        y=samples, sr=RATE, n_fft=mfcc.N_FFT, hop_length=mfcc.HOP, n_mels=mfcc.N_MELS, center=False
+    )
+    expected = librosa.feature.mfcc(S=librosa.power_to_db(power, top_db=None), n_mfcc=100)
+    np.testing.assert_allclose(models.extractor.mfcc(samples), expected.T, atol=0.02)
+
+
+def test_the_exported_voice_network_is_torchs(models, speech, tmp_path):
+    torch.manual_seed(0)
+    network = VoiceNetwork()
+    export.export_voice(network, tmp_path)
+    for seconds in (0.2, 3):
+        inputs = {
+            "mfcc": models.extractor.mfcc(speech[RATE : int((1 + seconds) * RATE)])[None],
+            "prosody": np.ones((1, PROSODY_SIZE), np.float32),
+        }
+        expected = network(*map(torch.from_numpy, inputs.values()))[0].detach()
+        np.testing.assert_allclose(Graph(tmp_path / VOICE).run(**inputs)[0], expected, atol=1e-3)
+
+
+def test_the_exported_fusion_is_torchs_and_caps_the_voice(tmp_path):
+    torch.manual_seed(0)
+    network = FusionNetwork(40, voice_cap=0.15)
+    torch.nn.init.normal_(network.correction.weight)
+    export.export_fusion(network, 40, tmp_path)
+    words, voices, graph = (
+        torch.randn(1, WINDOW, 40),
+        torch.randn(1, WINDOW, VOICE_SIZE),
+        Graph(tmp_path / FUSION),
+    )
+    (both,) = graph.run(words=words.numpy(), voices=voices.numpy())
+    (alone,) = graph.run(words=words.numpy(), voices=0 * voices.numpy())
+    np.testing.assert_allclose(both, network(words, voices).detach(), atol=1e-4)
+    assert np.abs(both - alone).max() == pytest.approx(0.15, abs=1e-4)
+
+
+@torch.no_grad()
+def test_the_encoder_that_a_device_assembles_is_torchs(models):
+    manifest, adapter = models.manifest, load_file(DEFAULT_BUNDLE / ADAPTER)
+    encoder = SentenceEncoder(manifest.encoder).eval()
+    for name, weight in encoder.bert.named_parameters():
+        if (up := adapter.get(f"deberta.{name}.up")) is not None:
+            weight += up.float() @ adapter[f"deberta.{name}.down"].float()
+    stored = {tensor.name: tensor for tensor in onnx.load(DEFAULT_BUNDLE / ENCODER).graph.initializer}
+    for name, weight in encoder.head.named_parameters():
+        weight.copy_(torch.tensor(onnx.numpy_helper.to_array(stored[f"head.{name}"])))
+
+    tokenizer = Tokenizer.from_file(str(download(manifest.encoder, "tokenizer.json")))
+    for text in ("I can't sleep.", "We took the train to the coast, " + "and then on " * 20 + "to the port."):
+        outputs = encoder(torch.tensor([tokenizer.encode(text, manifest.hypothesis).ids]))
+        embedding = outputs.pop("embedding")
+        (sentence,) = models.extractor.encoder.encode(text)
+        assert np.linalg.norm(sentence.embedding - embedding[0].numpy()) < 0.08 * embedding.norm()
+        for name, value in outputs.items():
+            assert getattr(sentence, name) == pytest.approx(
+                value.item(), abs=0.1 if name == "severity" else 0.02
+            )
+
+
+def test_the_sparing_tokenizer_is_the_librarys(models):
+    path, hypothesis = download(models.manifest.encoder, "tokenizer.json"), models.manifest.hypothesis
+    ours, theirs = Reading(hypothesis).tokenizer(path), Tokenizer.from_file(str(path))
+    texts = [example.text for passage in examples.passages("train", "mixed") for example in passage]
+    for text in (*texts, "Ça va?  Naïve café, 3.5%", "我很累 \U0001f62d\U00013000", "a" * 300):
+        assert ours(text) == theirs.encode(text, hypothesis).ids
