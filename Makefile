@@ -31,6 +31,7 @@ installs: lab
 lint: lab
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 lab: $(VENV)/.lab
