@@ -11,9 +11,9 @@ from lowtide.config import MODEL, Settings
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.pipeline import Event, Pipeline
-from lowtide.protocol.levels import Assessment
+from lowtide.protocol.levels import Assessment, Details
 
-__all__ = ["Assessment", "Conversation", "Event", "Lowtide", "LowtideError"]
+__all__ = ["Assessment", "Conversation", "Details", "Event", "Lowtide", "LowtideError"]
 
 
 class Lowtide:
@@ -41,6 +41,10 @@ class Conversation:
     @property
     def assessment(self) -> Assessment:
         return self._pipeline.assessment
+
+    def ask(self, text: str) -> None:
+        """Tell what the other party has just said. The answers up to the next `ask` are read with it."""
+        self._pipeline.ask(_text(text))
 
     def hear(
         self, samples: bytes | NDArray[np.int16] | NDArray[np.floating], *, live: bool = False

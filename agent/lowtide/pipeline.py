@@ -3,6 +3,8 @@
     samples -> Segmenter -> Utterance -> Extractor -> Turn -> Scorer -> Assessment
                VAD,                      ASR, MFCC,           tensor fusion,
                endpointing               text encoder         LSTM, pooling
+                                            ^
+    the other party's words -> Dialogue -> Context
 
 The segmenter and the scorer hold one session's state, and cost little. The extractor holds none, and costs
 nearly everything. No part has a clock, thread or socket, so the same samples give the same events whatever
@@ -12,14 +14,16 @@ the size of the blocks, in the daemon, in `lowtide score` and in training.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from lowtide.audio import Floats
+from lowtide.audio import RATE, Floats
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.protocol.levels import Assessment
 from lowtide.scoring.scorer import Scorer
+from lowtide.scoring.symptoms import Finding
 from lowtide.speech.endpointing import Utterance
 from lowtide.speech.language import SpellingCheck
 from lowtide.speech.segmenter import Segmenter
+from lowtide.transcripts.context import Context, Dialogue
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Event:
     turn: Turn
     assessment: Assessment
     self_harm: bool
+    findings: tuple[Finding, ...] = ()
 
 
 class Pipeline:
@@ -39,7 +44,9 @@ class Pipeline:
         self._extractor = models.extractor
         self._scorer = Scorer(models.manifest, models.voice_network, models.fusion, models.speakers)
         self._spelling = SpellingCheck(models.extractor.transcriber, models.manifest.language)
-        self._speculated: dict[tuple[int, int], Turn] = {}
+        self._dialogue = Dialogue(models.manifest.scoring.longest_pause_s)
+        self._speculated: dict[tuple[int, int, Context], Turn] = {}
+        self._held: list[Event] = []  # of an answer that the next question cut short
 
     @property
     def assessment(self) -> Assessment:
@@ -53,6 +60,15 @@ class Pipeline:
     @property
     def speaking(self) -> bool:
         return self._segmenter.speaking
+
+    def ask(self, text: str) -> None:
+        """Take what the other party has just said. It is context for the next turns, and is never scored.
+
+        An utterance that is still open answers the question before. Its event comes from the next call.
+        """
+        if self.speaking:
+            self._held = self.flush()
+        self._dialogue.ask(text, self.audio_s)
 
     def hear(self, samples: Floats) -> list[Event]:
         """Take the next block of 16 kHz mono samples."""
@@ -70,11 +86,12 @@ class Pipeline:
 
     def read(self, text: str) -> Event:
         """Take one typed turn."""
-        (turn,) = self._extractor.extract([text])
-        return self._score(turn, foreign=self._spelling.is_foreign(text))
+        (turn,) = self._extractor.extract([(text, self._dialogue.context())])
+        event, held = self._score(turn, foreign=self._spelling.is_foreign(text)), self._conclude(())
+        return replace(event, self_harm=any(each.self_harm for each in (event, *held)))
 
     def _conclude(self, utterances: Iterable[Utterance]) -> list[Event]:
-        events = []
+        events, self._held = self._held, []
         for utterance in utterances:
             turn, self._speculated = self._extract(utterance), {}
             self._segmenter.note(utterance, turn.confidence, counted=turn.counted)
@@ -82,13 +99,15 @@ class Pipeline:
         return events
 
     def _extract(self, utterance: Utterance) -> Turn:
-        extent = utterance.start, len(utterance.samples)
-        if extent not in self._speculated:
-            self._speculated = {extent: self._extractor.extract([utterance])[0]}
-        return self._speculated[extent]
+        context = self._dialogue.context(utterance.start / RATE)
+        if (key := (utterance.start, len(utterance.samples), context)) not in self._speculated:
+            self._speculated = {key: self._extractor.extract([(utterance, context)])[0]}
+        return self._speculated[key]
 
     def _score(self, turn: Turn, *, foreign: bool) -> Event:
         if foreign and not turn.flag:
             turn = replace(turn, flag="unsupported_language")
+        if turn.counted and turn.sentences:
+            self._dialogue.said(turn.text, turn.sentences[-1].text, turn.end_s)
         self_harm = self._scorer.add(turn)
-        return Event(turn, self.assessment, self_harm)
+        return Event(turn, self.assessment, self_harm, self._scorer.findings)

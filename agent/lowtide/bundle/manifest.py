@@ -13,7 +13,7 @@ from lowtide.errors import LowtideError, summarise
 
 FORMAT = 2
 # Raise this with any change of code that can change a score, a level or an alert. `model.id` covers it.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 DEFAULT_BUNDLE = Path(__file__).parent / "default"
 
 MANIFEST = "manifest.json"
@@ -49,16 +49,26 @@ class SelfHarmRule(_Strict):
     feature: Annotated[int, Field(ge=0)] | None = None
 
 
+class AnxietyRule(_Strict):
+    calibration: tuple[float, float]
+    thresholds: tuple[float, float]
+
+
 class Scoring(_Strict):
     """The constants of scoring. A manifest of format 1 has none, and gets these."""
 
     typed_words_per_s: PositiveFloat = 2.5
     least_speech_s: float = 10
+    least_answers: int = 3  # so many answers to questions are enough, however short
+    longest_pause_s: float = 3  # within a sentence
     relevant_above: float = 0.3  # a less relevant sentence weighs nothing
     reach: Annotated[int, Field(ge=1, le=8)] = 3  # how many sentences on either side can support one
     supported_between: tuple[float, float] = (0.1, 0.4)  # their relevance, for no support and for all
     stray_above: float = 0.5  # with no support, a symptom weighs as much as its relevance exceeds this
     prior_weight: PositiveFloat = 0.5  # of a neutral first sentence, so that little says little
+    tilt: PositiveFloat = 1  # each unit of a sentence's logit multiplies its weight by this
+    symptom_from: float = 0.5  # the probability from which a sentence speaks of a symptom
+    never_lower_from: float = 2  # one sentence with a core symptom and this score rules out `lower`
     small_talk_s: float = 15  # after this much of it, an alert needs `amid_small_talk`
     # Flagged speech is never scored. The flag becomes a reason at this share of it, or this long in a row.
     flagged_share: float = 0.25
@@ -78,6 +88,8 @@ class Manifest(_Strict):
     mfcc_hop: Annotated[int, Field(gt=0)]
     least_relevance: float  # the pooled weight below which a session is off topic
     self_harm: SelfHarmRule | None = None  # only with an encoder that was taught to tag sentences
+    reads_symptoms: bool = False  # only with one that was taught to read answers with their questions
+    anxiety: AnxietyRule | None = None
     speaker_distance: float  # voices further apart than this are two people
     scoring: Scoring = Scoring()
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the pooled logit
@@ -98,8 +110,9 @@ class Manifest(_Strict):
         return f"{self.name}-{hashlib.sha256(covered.encode()).hexdigest()[:8]}"
 
     @property
-    def missing_safeguards(self) -> tuple[Literal["self_harm", "relevance"], ...]:
-        return () if self.self_harm else ("self_harm", "relevance")
+    def missing_safeguards(self) -> tuple[str, ...]:
+        has = {"self_harm": self.self_harm, "relevance": self.self_harm, "symptoms": self.reads_symptoms}
+        return tuple(name for name, present in has.items() if not present)
 
     @property
     def text_models(self) -> list[HubModel]:
@@ -122,8 +135,12 @@ class Manifest(_Strict):
         return self.model_copy(update={"whisper": _TINY_EN, "validated_on": None})
 
     def score_of(self, logit: float) -> float:
-        slope, intercept = self.calibration
-        return round(0.5 + 0.5 * math.tanh((slope * logit + intercept) / 2), 3)
+        return probability(logit, self.calibration)
+
+
+def probability(logit: float, calibration: tuple[float, float]) -> float:
+    slope, intercept = calibration
+    return round(0.5 + 0.5 * math.tanh((slope * logit + intercept) / 2), 3)
 
 
 @dataclass(frozen=True)

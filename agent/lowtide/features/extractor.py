@@ -1,16 +1,18 @@
 """Utterances and typed texts to turns. It holds nothing of any session."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lowtide.audio import RATE
+from lowtide.bundle.manifest import Manifest
 from lowtide.features.text_encoder import TextEncoder
 from lowtide.features.turn import Turn
 from lowtide.features.voice import Mfcc, describe_voice
 from lowtide.speech.asr import Transcriber
 from lowtide.speech.endpointing import Utterance
 from lowtide.speech.quality import is_poor, is_speech
-from lowtide.transcripts.sentences import count_words
+from lowtide.transcripts.context import Context, Reading, plan_reading
+from lowtide.transcripts.sentences import count_words, split_sentences
 
 
 @dataclass(frozen=True)
@@ -18,26 +20,42 @@ class Extractor:
     transcriber: Transcriber
     encoder: TextEncoder
     mfcc: Mfcc
-    typed_words_per_s: float
+    manifest: Manifest
 
-    def extract(self, batch: Sequence[Utterance | str]) -> list[Turn]:
+    def extract(self, batch: Sequence[tuple[Utterance | str, Context]]) -> list[Turn]:
         """No turn depends on the others in its batch."""
-        return [self._typed(said) if isinstance(said, str) else self._spoken(said) for said in batch]
+        return [
+            self._typed(said, context) if isinstance(said, str) else self._spoken(said, context)
+            for said, context in batch
+        ]
 
-    def _typed(self, text: str) -> Turn:
+    def _typed(self, text: str, context: Context) -> Turn:
+        if self.manifest.reads_symptoms:
+            reading, question = plan_reading(text, context), context.question
+        else:  # such an encoder was trained and calibrated on single sentences
+            reading, question = Reading(split_sentences(text)), ""
         words = count_words(text)
-        return Turn(text, words > 0, words / self.typed_words_per_s, self.encoder.encode(text))
-
-    def _spoken(self, utterance: Utterance) -> Turn:
-        transcript = self.transcriber.transcribe(utterance)
         return Turn(
-            transcript.text,
-            is_speech(utterance, transcript.confidence),
-            utterance.seconds,
-            sentences=self.encoder.encode(transcript.text),
+            text,
+            words > 0,
+            words / self.manifest.scoring.typed_words_per_s,
+            self.encoder.encode(reading.sentences, question),
+            seams=self.encoder.encode(reading.seams, question),
+            replaces_previous=reading.replaces_previous,
+            question=context.question,
+            first_answer=context.first_answer,
+        )
+
+    def _spoken(self, utterance: Utterance, context: Context) -> Turn:
+        transcript = self.transcriber.transcribe(utterance)
+        return replace(
+            self._typed(transcript.text, context),
+            counted=is_speech(utterance, transcript.confidence),
+            seconds=utterance.seconds,
             flag="poor_audio" if is_poor(utterance) else None,
-            voice=describe_voice(utterance, count_words(transcript.text), self.mfcc),
             confidence=transcript.confidence,
+            voice=describe_voice(utterance, count_words(transcript.text), self.mfcc),
             start_s=round(utterance.start / RATE, 3),
             end_s=round(utterance.end / RATE, 3),
+            wait_s=context.wait_s,
         )

@@ -55,7 +55,7 @@ class Models:
             placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
             placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
             Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
-            bundle.manifest.scoring.typed_words_per_s,
+            bundle.manifest,
         )
         models = cls(
             bundle.manifest.with_whisper(settings.whisper),
@@ -99,7 +99,7 @@ def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
     graph = Graph(folder / ENCODER, settings.threads, device)
     reading = Reading(bundle.manifest.hypothesis, bundle.manifest.stop_words)
     encoder = TextEncoder(graph, sorted(folder.glob("tokenizer*.json")), reading)
-    encoder.encode("Warming up.")
+    encoder.encode(["Warming up."])
     return encoder
 
 

@@ -19,10 +19,11 @@ class Reading:
     hypothesis: str | None = None  # the second sentence, for an encoder that reads pairs
     stop_words: tuple[str, ...] | None = None  # with these, short words go too and the rest are stemmed
 
-    def tokenizer(self, path: Path) -> Callable[[str], list[int]]:
+    def tokenizer(self, path: Path) -> Callable[..., list[int]]:
+        """It takes a sentence and perhaps its question, which then stands in the place of the hypothesis."""
         spec = json.loads(path.read_bytes())
         encode = _SparingUnigram(spec) if spec["model"].get("type") == "Unigram" else _Plain(spec)
-        return lambda sentence: encode(self._prepared(sentence), self.hypothesis)
+        return lambda sentence, question="": encode(self._prepared(sentence), question or self.hypothesis)
 
     def _prepared(self, sentence: str) -> str:
         if self.stop_words is None:

@@ -18,6 +18,11 @@ class Turn:
     sentences: tuple[Sentence, ...]
     flag: QualityFlag | None = None  # why it should not be scored
     confidence: Confidence = Confidence.HIGH
-    voice: Voice | None = None  # these three are None for typed text
+    voice: Voice | None = None  # these four are None for typed text
     start_s: float | None = None
     end_s: float | None = None
+    wait_s: float | None = None  # the silence before it, since the question or the person's last turn
+    question: str = ""  # what the other party said before it
+    first_answer: bool = False  # to that question
+    replaces_previous: bool = False  # its first sentence starts with the last one of the turn before
+    seams: tuple[Sentence, ...] = ()  # read across breaks that may be false; they can only raise an alert

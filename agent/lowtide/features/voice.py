@@ -1,11 +1,13 @@
 """MFCCs, and prosody: timing and pitch."""
 
-from dataclasses import dataclass
+import statistics
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lowtide.audio import RATE, Floats
+from lowtide.protocol.levels import VoiceMeasures
 from lowtide.speech.endpointing import Utterance
 
 PROSODY_SIZE = 8
@@ -13,6 +15,9 @@ _LEVEL = 0.05
 _PITCH_FRAME, _PITCH_HOP = 320, 80  # at half the rate: 40 ms every 10 ms
 _PERIODS = range(RATE // 2 // 450, RATE // 2 // 65)
 _VOICED_ABOVE = 0.6
+_SEMITONES = np.arange(-84, -48, 0.1)  # twelve times `Voice.pitch`, for all of those periods
+_FEWEST_VOICED = 30  # frames
+_LONGEST_PAUSE_S, _MOST_RESPONSES = 3, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,44 @@ class Voice:
     mfcc: Floats  # (frames, coefficients)
     prosody: Floats
     pitch: Floats  # in octaves, every 10 ms; NaN where the voice has none
+
+
+@dataclass(frozen=True, eq=False)
+class VoiceSummary:
+    """Sums over a session's speech. Its size does not grow with the session."""
+
+    words: int = 0
+    seconds: float = 0.0  # with the pauses inside answers
+    paused_s: float = 0.0
+    responses_s: tuple[float, ...] = ()
+    pitches: Floats = field(default_factory=lambda: np.zeros(len(_SEMITONES) - 1, np.float32))  # a histogram
+
+    def plus(
+        self, voice: Voice, words: int, seconds: float, wait_s: float | None, *, first_answer: bool
+    ) -> "VoiceSummary":
+        responses = (wait_s,) if first_answer and wait_s is not None else ()
+        # After a longer silence, someone else has probably spoken.
+        pause_s = wait_s if wait_s and not first_answer and wait_s <= _LONGEST_PAUSE_S else 0
+        return VoiceSummary(
+            self.words + words,
+            self.seconds + seconds + pause_s,
+            self.paused_s + float(voice.prosody[0]) * seconds + pause_s,
+            (*self.responses_s, *responses)[-_MOST_RESPONSES:],
+            self.pitches + np.histogram(12 * voice.pitch[~np.isnan(voice.pitch)], _SEMITONES)[0],
+        )
+
+    @property
+    def measures(self) -> VoiceMeasures | None:
+        if not self.seconds:
+            return None
+        below = self.pitches.cumsum()
+        low, high = _SEMITONES[below.searchsorted(np.array([0.1, 0.9]) * below[-1])]
+        return VoiceMeasures(
+            round(60 * self.words / self.seconds),
+            round(self.paused_s / self.seconds, 2),
+            round(statistics.median(self.responses_s), 1) if self.responses_s else None,
+            round(float(high - low), 1) if below[-1] >= _FEWEST_VOICED else None,
+        )
 
 
 class Mfcc:

@@ -26,27 +26,32 @@ def support(relevances: Iterable[float], rules: Scoring) -> Floats:
     return np.asarray(share * own * (own > rules.relevant_above), np.float32)
 
 
-def weigh(logits: Array, relevances: Array, supports: Array, rules: Scoring) -> Array:
-    """A stray remark cannot reassure, but one that tells of a symptom counts in part."""
-    weights: Array = supports.clip(min=(relevances - rules.stray_above) * logits.clip(0, 1))
-    return weights
+def weigh(logits: Array, relevances: Array, supports: Array, rules: Scoring) -> tuple[Array, Array]:
+    """Each sentence's weight; and the same tilted towards the worse, so good sleep cannot cancel despair.
+
+    A stray remark cannot reassure, but one that tells of a symptom counts in part.
+    """
+    weights = supports.clip(min=(relevances - rules.stray_above) * logits.clip(0, 1))
+    return weights, weights * rules.tilt ** logits.clip(-4, 4)
 
 
-def pooled(total: Array, weight: Array, rules: Scoring) -> Array:
-    """`total` is the sum of the weighted logits, and `weight` that of the weights."""
-    logit: Array = total / (weight + rules.prior_weight)
+def pooled(total: Array, weight: Array, tilted: Array, rules: Scoring) -> Array:
+    """Takes the sums of the logits times their tilted weights, of the weights, and of the tilted weights."""
+    logit: Array = total / (tilted + 1e-9) * weight / (weight + rules.prior_weight)
     return logit
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Those two sums, so far."""
+    """Those three sums, so far."""
 
     total: float = 0.0
     weight: float = 0.0
+    tilted: float = 0.0
 
-    def plus(self, logits: Floats, weights: Floats) -> "Pool":
-        return Pool(self.total + float(logits @ weights), self.weight + float(weights.sum()))
+    def plus(self, logits: Floats, weights: Floats, tilted: Floats) -> "Pool":
+        sums = (self.total + logits @ tilted, self.weight + weights.sum(), self.tilted + tilted.sum())
+        return Pool(*map(float, sums))
 
     def logit(self, rules: Scoring) -> float:
-        return pooled(self.total, self.weight, rules)
+        return pooled(self.total, self.weight, self.tilted, rules)

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
-from lowtide.bundle.manifest import Manifest
+from lowtide.bundle.manifest import Manifest, SelfHarmRule
 from lowtide.features.turn import Turn
 from lowtide.scoring.pooling import support
 
@@ -19,23 +19,32 @@ class SelfHarm:
         self._rule, self._scoring = manifest.self_harm, manifest.scoring
         self._relevances: deque[float] = deque(maxlen=manifest.scoring.reach + 1)
         self._small_talk_s = 0.0
+        self._ended_in_alert = False
 
-    def screen(self, turn: Turn) -> tuple[bool, Turn]:
-        """Take the next turn. Return whether it alerts, and the turn as the score should take it."""
-        if not (rule := self._rule):
-            return False, turn
-        found, sentences = False, []
+    def screen(self, turn: Turn) -> tuple[str | None, Turn]:
+        """Take the next turn. Return any words that alert, and the turn as the score should take it."""
+        if not (rule := self._rule) or not turn.sentences:
+            return None, turn
+        # What is read with the end of the last turn must not raise that turn's alert again.
+        found = [s for s in turn.seams if s.self_harm >= self._bar(rule) and not self._ended_in_alert]
+        repeats, sentences = self._ended_in_alert and turn.replaces_previous, []
         for sentence in turn.sentences:
-            harm = sentence.self_harm
-            dismissed = self._small_talk_s >= self._scoring.small_talk_s and harm < rule.amid_small_talk
-            found |= harm >= rule.threshold and not dismissed
-            # Self-harm is part of relevance, and what is no alert must not raise the score either.
-            sentences.append(
-                replace(sentence, relevance=max(0, sentence.relevance - harm)) if dismissed else sentence
-            )
+            if sentence.self_harm >= self._bar(rule):
+                found += [] if repeats and not sentences else [sentence]
+            elif self._amid_small_talk:  # what is no alert must not raise the score either
+                sentence = replace(sentence, relevance=max(0, sentence.relevance - sentence.self_harm))
+            self._ended_in_alert = sentence.self_harm >= self._bar(rule)
+            sentences.append(sentence)
             self._relevances.append(sentence.relevance)
             if support(self._relevances, self._scoring).any():
                 self._small_talk_s = 0
             elif turn.counted and not turn.flag:
                 self._small_talk_s += turn.seconds / len(turn.sentences)
-        return found, replace(turn, sentences=tuple(sentences))
+        return found[-1].text if found else None, replace(turn, sentences=tuple(sentences))
+
+    @property
+    def _amid_small_talk(self) -> bool:
+        return self._small_talk_s >= self._scoring.small_talk_s
+
+    def _bar(self, rule: SelfHarmRule) -> float:
+        return rule.amid_small_talk if self._amid_small_talk else rule.threshold

@@ -1,16 +1,19 @@
-"""The rolling window that the LSTM reads, and the running sums of its logits."""
+"""The rolling window that the LSTM reads, and the evidence that it adds up over a session."""
 
-from collections import deque
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from lowtide.audio import Floats
 from lowtide.bundle.manifest import Scoring
-from lowtide.features.turn import Turn
+from lowtide.features.text_encoder import Sentence
+from lowtide.features.voice import Voice
 from lowtide.scoring.pooling import Pool, support, weigh
+from lowtide.scoring.symptoms import IS_CORE, PRESENT, Chart, in_context
 
 WINDOW = 32
+FUSION_OUTPUTS = ("depression", "anxiety", "explained")  # logits; only the default's network has the last two
 
 
 class Network(Protocol):
@@ -21,43 +24,81 @@ class Network(Protocol):
     def run(self, **inputs: Floats) -> list[Floats]: ...
 
 
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """One sentence in the window."""
+
+    inputs: tuple[Floats, Floats] | None  # its words and its voice, if the LSTM reads it
+    relevance: float
+    depression: float = 0.0
+    anxiety: float = 0.0
+    symptoms: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that a session's sentences have shown. It is immutable, so that a scorer can go back."""
+
+    steps: tuple[_Step, ...] = ()
+    settled: tuple[Pool, Pool] = (Pool(), Pool())  # of the sentences whose weight no later one can change
+    depression: Pool = field(default_factory=Pool)
+    anxiety: Pool = field(default_factory=Pool)
+    latest: Pool = field(default_factory=Pool)  # depression, over the window alone
+    chart: Chart = field(default_factory=Chart)
+    gravest: float = -np.inf  # the highest logit of a sentence that affirms a core symptom
+
+
+def is_read(sentence: Sentence, rules: Scoring) -> bool:
+    """The LSTM skips small talk, so that it colours nothing."""
+    return max(sentence.relevance, sentence.illness) > rules.relevant_above
+
+
+@dataclass(frozen=True)
 class Window:
-    """Reads each sentence in the light of the relevant ones among the 31 before it.
+    """Reads each sentence in the light of the 31 before it, so the cost does not grow with the session."""
 
-    Small talk colours nothing, and the cost does not grow with the session.
-    """
+    voice_network: Network
+    fusion: Network
+    rules: Scoring
 
-    def __init__(self, voice_network: Network, fusion: Network, rules: Scoring) -> None:
-        self._voice_network, self._fusion, self._rules = voice_network, fusion, rules
-        self._said: deque[tuple[Floats, Floats] | None] = deque(maxlen=WINDOW)  # words and voice, if relevant
-        self._predictions: deque[tuple[float, float]] = deque(maxlen=WINDOW)
-        self._settled = Pool()  # the sentences whose weight no later one can change
-        self.session = self.latest = Pool()
+    def embed(self, voice: Voice | None) -> Floats:
+        if voice is None:
+            return np.zeros(self.fusion.shape_of("voices")[-1], np.float32)
+        embedding: Floats = self.voice_network.run(mfcc=voice.mfcc[None], prosody=voice.prosody[None])[0][0]
+        return embedding
 
-    def add(self, turn: Turn) -> None:
-        voice = np.zeros(self._fusion.shape_of("voices")[-1], np.float32)
-        if sound := turn.voice:
-            voice = self._voice_network.run(mfcc=sound.mfcc[None], prosody=sound.prosody[None])[0][0]
-        for sentence in turn.sentences:
-            relevant = sentence.relevance > self._rules.relevant_above
-            self._said.append((sentence.embedding, voice) if relevant else None)
-            self._predictions.append((self._read() if relevant else 0, sentence.relevance))
-            self._pool()
+    def add(self, evidence: Evidence, sentence: Sentence, voice: Floats) -> Evidence:
+        rules, before = self.rules, evidence.steps[1 - WINDOW :]
+        steps = (*before, step := self._read(before, sentence, voice))
+        relevances, *logits = np.array([(s.relevance, s.depression, s.anxiety) for s in steps], np.float32).T
+        supports = support(relevances, rules)
+        rows = [np.stack([values, *weigh(values, relevances, supports, rules)]) for values in logits]
+        settling, recent = slice(-rules.reach - 1, -rules.reach), slice(-rules.reach, None)
+        one, other = (pool.plus(*row[:, settling]) for pool, row in zip(evidence.settled, rows, strict=True))
+        chart, gravest = evidence.chart, evidence.gravest
+        if step.symptoms is not None:
+            chart = chart.plus(step.symptoms)
+            if step.symptoms[IS_CORE, PRESENT].max() >= rules.symptom_from:
+                gravest = max(gravest, step.depression)
+        totals = one.plus(*rows[0][:, recent]), other.plus(*rows[1][:, recent]), Pool().plus(*rows[0])
+        return Evidence(steps, (one, other), *totals, chart, gravest)
 
-    def _read(self) -> float:
+    def _read(self, before: tuple[_Step, ...], sentence: Sentence, voice: Floats) -> _Step:
+        if not is_read(sentence, self.rules):
+            return _Step(None, sentence.relevance, symptoms=sentence.symptoms)
+        read = [*(step.inputs for step in before if step.inputs), inputs := (sentence.features, voice)]
         # The LSTM only looks back, so padding after the newest sentence changes nothing.
-        said = list(filter(None, self._said))
         words, voices = (
-            np.pad(np.stack(rows), ((0, WINDOW - len(said)), (0, 0))) for rows in zip(*said, strict=True)
+            np.pad(np.stack(r), ((0, WINDOW - len(read)), (0, 0))) for r in zip(*read, strict=True)
         )
-        (logits,) = self._fusion.run(words=words[None], voices=voices[None])
-        return float(logits[0, len(said) - 1])
-
-    def _pool(self) -> None:
-        logits, relevances = np.array(self._predictions, np.float32).T
-        weights = weigh(logits, relevances, support(relevances, self._rules), self._rules)
-        reach = self._rules.reach
-        settling, recent = slice(-reach - 1, -reach), slice(-reach, None)
-        self._settled = self._settled.plus(logits[settling], weights[settling])
-        self.session = self._settled.plus(logits[recent], weights[recent])
-        self.latest = Pool().plus(logits, weights)
+        outputs = (
+            float(logits[0, len(read) - 1])
+            for logits in self.fusion.run(words=words[None], voices=voices[None])
+        )
+        found = dict(zip(FUSION_OUTPUTS, outputs, strict=False))
+        if sentence.symptoms is None or "explained" not in found:
+            return _Step(inputs, sentence.relevance, found["depression"], symptoms=sentence.symptoms)
+        explained = float(0.5 + 0.5 * np.tanh(found["explained"] / 2))
+        kept = max(1 - explained, sentence.symptoms[IS_CORE, PRESENT].max())
+        symptoms = in_context(sentence.symptoms, explained)
+        return _Step(inputs, sentence.relevance * kept, found["depression"], found["anxiety"], symptoms)

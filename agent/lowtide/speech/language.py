@@ -1,5 +1,6 @@
 """Whether the person speaks the model's language. An English ASR writes English whatever it hears."""
 
+import re
 from collections import deque
 
 import numpy as np
@@ -15,6 +16,15 @@ _LONG_ENOUGH_S = 2
 _FEWEST_TOKENS = 10
 _TOKENS_PER_WORD = 1.3  # the English vocabulary spells English in about 1.1, and its neighbours in over 1.5
 _FOR_A_NAME = 3  # tokens more, which one name or medicine may take
+_ONLY_ENGLISH = frozenset(
+    re.findall(
+        r"\w+",
+        "and the my it you that with but or not have had been taking take took taken just some they this from "
+        "yes yeah day daily twice when then mg milligrams tablets feel very",
+    )
+)
+_ENGLISH_SHARE = 0.08
+_SHORT, _NAMES_SHARE = 5, 0.75  # letters; prose in any language has many such words
 
 
 class LanguageCheck:
@@ -43,11 +53,16 @@ class LanguageCheck:
 
 
 class SpellingCheck:
-    """For typed text: a vocabulary made for English must spell other languages in small pieces."""
+    """For typed text: a vocabulary made for English must spell other languages in small pieces.
+
+    It spells medicines so too. But they stand among common English words, or in a list of long names.
+    """
 
     def __init__(self, transcriber: Transcriber, language: str) -> None:
         self._transcriber, self._language = transcriber, language
-        self._latest: deque[tuple[int, int]] = deque(maxlen=_FEWEST_TOKENS)  # each turn's tokens and words
+        self._latest: deque[tuple[int, list[str]]] = deque(
+            maxlen=_FEWEST_TOKENS
+        )  # tokens and words of each turn
 
     def is_foreign(self, text: str) -> bool:
         """A turn that is too short to tell by is judged together with those before it."""
@@ -55,10 +70,15 @@ class SpellingCheck:
         if not spelled or self._language != "en":
             return False
         pieces = self._transcriber.count_tokens(" " + " ".join(spelled))
-        self._latest.appendleft((pieces, len(spelled)))
-        tokens = words = 0
+        self._latest.appendleft((pieces, spelled))
+        tokens, words = 0, []
         for more_tokens, more_words in self._latest:
             tokens, words = tokens + more_tokens, words + more_words
             if tokens >= _FEWEST_TOKENS:
-                return pieces > len(spelled) and tokens > _TOKENS_PER_WORD * words + _FOR_A_NAME
+                in_pieces = pieces > len(spelled) and tokens > _TOKENS_PER_WORD * len(words) + _FOR_A_NAME
+                english = sum(word in _ONLY_ENGLISH for word in words) >= _ENGLISH_SHARE * len(words)
+                names = sum(len(word) > _SHORT and word.isascii() for word in words) > _NAMES_SHARE * len(
+                    words
+                )
+                return in_pieces and not (english or names)
         return False

@@ -4,7 +4,8 @@ import re
 import textwrap
 import unicodedata
 
-_LONGEST = 300  # characters; text without punctuation is read in pieces of this size, so none is lost
+_LONGEST = 300  # characters; a longer sentence is read in pieces of this size, so none is lost
+_QUESTION = 160  # characters of the other party's last sentences
 _HAN = "\u3040-\u30ff\u4e00-\u9fff"
 _BREAK = re.compile(
     r"(?<=[.!?])(?<!\.\.\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\bMs\.)\s+"  # an ellipsis is a hesitation
@@ -25,6 +26,23 @@ def split_sentences(text: str) -> list[str]:
                 piece = _LONE_I.sub("I", piece.lower() if piece.isupper() else piece)
                 sentences.append(piece[0].upper() + piece[1:] + ("." if piece[-1].isalnum() else ""))
     return sentences
+
+
+def question_in(text: str) -> str:
+    """The end of what the other party said, back to their last question."""
+    sentences = split_sentences(text)
+    question = sentences.pop() if sentences else ""
+    while sentences:
+        longer = f"{sentences.pop()} {question}"
+        if len(longer) > (_QUESTION if "?" in question else _LONGEST):
+            break
+        question = longer
+    return question
+
+
+def lowered(sentence: str) -> str:
+    """As it reads after other words."""
+    return sentence if re.match(r"I\b", sentence) else sentence[:1].lower() + sentence[1:]
 
 
 def count_words(text: str) -> int:
