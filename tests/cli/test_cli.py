@@ -24,7 +24,7 @@ def test_bad_files_are_named_and_the_others_scored(tmp_path):
         "noise.wav": b"not audio",
         "empty.mp3": b"",
         "blank.txt": b"\n \n",
-        "wide.txt": "hi".encode("utf-16"),
+        "binary.txt": bytes(range(256)),
     }
     for name, contents in bad.items():
         (tmp_path / name).write_bytes(contents)

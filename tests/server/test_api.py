@@ -116,7 +116,7 @@ def test_a_text_or_a_recording_is_scored(api):
     assert score(SCRIPT.read_bytes(), "text/plain").json()["risk"]["level"] == "elevated"
     assert len(score((DATA / "alert.opus").read_bytes(), "audio/ogg").json()["alerts"]) == 1
     assert "not audio" in score(b"words", "audio/wav").json()["detail"]
-    assert score(b"\xff", "text/plain").status_code == 400
+    assert score(b"\x81\xff\x8d", "text/plain").status_code == 400
     assert score(iter([b"a" * 60_000] * 2), "text/plain").status_code == 413
     assert api.post("/v1/commands", content=b" " * 5000).status_code == 413
     assert "/v1/score" in api.get("/openapi.json").json()["paths"]
@@ -160,7 +160,7 @@ def test_a_wrong_query_on_a_websocket_is_refused_with_its_cause(api, query, phra
 
 
 def test_an_unknown_query_parameter_is_refused(api):
-    for response in (api.get("/v1/status?verbose"), api.post("/v1/score?speaker=Ann", content="Hello.")):
+    for response in (api.get("/v1/status?verbose"), api.post("/v1/score?person=Ann", content="Hello.")):
         assert response.status_code == 422
         assert "No such query parameter" in response.json()["detail"]
 

@@ -98,14 +98,19 @@ def simulate(
 @with_settings(*MODEL, "device_id")
 def score(
     settings: Settings,
-    files: Annotated[list[str], typer.Argument(help="Audio, or .txt with one turn per line.")],
+    files: Annotated[list[str], typer.Argument(help="Recordings or transcripts.")],
+    speaker: Annotated[str | None, typer.Option(help="The person's name in a transcript.")] = None,
+    channel: Annotated[
+        str | None, typer.Option(help="Their channel: left, right or a number from 1.")
+    ] = None,
     json: Json = False,
     transcript: Annotated[bool, typer.Option("--transcript", help="Also print the words.")] = False,
 ) -> None:
     """Score files, one session each, with no broker."""
     from lowtide.cli.commands.score import score_files
+    from lowtide.offline.recordings import Person
 
-    raise typer.Exit(0 if score_files(settings, files, json, transcript) else 1)
+    raise typer.Exit(0 if score_files(settings, files, json, transcript, Person(speaker, channel)) else 1)
 
 
 @app.command()

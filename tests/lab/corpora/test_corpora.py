@@ -282,9 +282,9 @@ def test_a_bad_manifest_is_refused_with_its_line(study, text, message):
     assert message in error
 
 
-def test_other_encodings_and_huge_tables_are_refused(tmp_path, monkeypatch):
+def test_binary_and_huge_tables_are_refused(tmp_path, monkeypatch):
     path = tmp_path / "m.txt"
-    path.write_text("person\ttext\tscore\na\tHi\t3", encoding="utf-16")
+    path.write_bytes(bytes(range(256)))
     assert "Save it again as UTF-8" in refusal(path)
     monkeypatch.setattr(table, "LIMIT", 10)
     assert "longer than 10 characters" in refusal(write(path, "person,text,score\na,Hi,3"))

@@ -14,16 +14,18 @@ from lowtide.device.sessions.session import ScoredSession
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
-from lowtide.offline.recordings import play_file
+from lowtide.offline.recordings import Person, play_file
 from lowtide.protocol.messages import Alert, Consent, Risk
 
 
-def score_files(settings: Settings, files: list[str], as_json: bool, transcript: bool) -> bool:
+def score_files(
+    settings: Settings, files: list[str], as_json: bool, transcript: bool, person: Person | None = None
+) -> bool:
     """Return whether every file could be scored."""
     models, progress, all_good = Models.load(settings), Console(stderr=True), True
     for file in files:
         try:
-            for item in _session(models, settings.device_id or "local", Path(file)):
+            for item in _session(models, settings.device_id or "local", Path(file), person):
                 if isinstance(item, Turn) and not transcript:
                     continue
                 if as_json:
@@ -39,9 +41,9 @@ def score_files(settings: Settings, files: list[str], as_json: bool, transcript:
     return all_good
 
 
-def _session(models: Models, device: str, path: Path) -> Iterator[Turn | Risk | Alert]:
+def _session(models: Models, device: str, path: Path, person: Person | None) -> Iterator[Turn | Risk | Alert]:
     session = ScoredSession(device, models, Consent(source="operator"))
-    events = play_file(session.pipeline, path)
+    events = play_file(session.pipeline, path, person)
     first = list(islice(events, 1))  # a file that does not open gets no session
     yield session.begin()
     try:

@@ -1,0 +1,61 @@
+"""The text files that users give us: settings, scripts, secrets, tables and transcripts."""
+
+import codecs
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from charset_normalizer import from_bytes
+
+from lowtide.errors import LowtideError
+
+MAX_CHARACTERS = 2_000_000
+
+
+class TooLong(LowtideError):
+    pass
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        cause = error.strerror or error
+        raise LowtideError(f"Cannot read {path}: {cause}. Check the path and its rights.") from error
+
+
+def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
+    with open_file(path) as file:
+        return load_text(file, path, limit)
+
+
+def load_text(file: BinaryIO, name: Path, limit: int = MAX_CHARACTERS) -> str:
+    """UTF-8, or as Windows saves it."""
+    data = file.read(4 * limit + 1)
+    if len(data) > 4 * limit or len(text := _decode(data, name)) > limit:
+        raise TooLong(f"{name} is longer than {limit:,} characters. Split it.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes, name: Path) -> str:
+    # Any even number of bytes is valid UTF-16, and a short text in cp1252 would be taken for it.
+    wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
+    # No threshold, because a password or a table need not look like prose.
+    matches = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: len(each.output()), default=None)  # a misreading is longer in UTF-8
+    if match is None or "\0" in str(match):
+        raise LowtideError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
+    return str(match).removeprefix("\ufeff")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise LowtideError(f"{path} is not valid TOML: {error}. Correct that line.") from error
