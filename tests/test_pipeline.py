@@ -9,6 +9,7 @@ from lowtide.audio import RATE
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
 from lowtide.speech.endpointing import find_utterances
+from lowtide.transcripts.context import Context
 from lowtide.transcripts.sentences import count_words, split_sentences
 
 
@@ -85,6 +86,7 @@ def test_no_turn_depends_on_its_batch(models, speech):
         "I feel low.",
         "The bus was late.",
     ]
+    batch = [(said, Context("How are you?" if index % 2 else "")) for index, said in enumerate(batch)]
     for said, turn in zip(batch, models.extractor.extract(batch), strict=True):
         (alone,) = models.extractor.extract([said])
         assert turn.text == alone.text

@@ -27,12 +27,14 @@ class Scale:
 
 
 PHQ = Scale("PHQ", 10, 3.5)
+GAD = Scale("GAD-7", 10, 3.5)
 SDS = Scale("SDS", 53, 7)
 
 
 @dataclass(frozen=True)
 class Typed:
     turns: tuple[str, ...]
+    questions: tuple[str, ...] = ()  # none, or the one before each turn
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Visit:
     age: float | None = None
     is_test: bool = False  # in the corpus's own test set
     condition: str | None = None  # a post's class
+    gad7: float | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle, HubModel
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle, HubModel, Scoring
 from lowtide.errors import LowtideError, summarise
 from lowtide.features.tokens import Reading
 from lowtide.textfiles import read_toml
@@ -23,6 +23,8 @@ from lowtide.textfiles import read_toml
 BERT = HubModel(repo="google-bert/bert-base-uncased", revision="86b5e0934494bd15c9632b12f734a8a67f723594")
 _BASE_EN = HubModel(repo="openai/whisper-base.en", revision="911407f4214e0e1d82085af863093ec0b66f9cd6")
 _TINY = HubModel(repo="openai/whisper-tiny", revision="169d4a4341b33bc18d8881c4b69c2e104e1cc0af")
+# The default of 0.1.0. Features that it kept hold no words, so only its encoder can use them.
+RELEASED = Path(__file__).parent / "released"
 
 Depth = Literal["all", "all but the top", "word vectors"]
 
@@ -88,6 +90,7 @@ class Recipe(Section):
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit
     least_relevance: NonNegativeFloat = 1.0
+    scoring: Scoring | None = None  # without it, that of the encoder's bundle
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -107,10 +110,13 @@ class Recipe(Section):
         return self
 
     @property
-    def has_default_encoder(self) -> bool:
-        """Then its adapted weights are reused, and with them the self-harm and relevance heads."""
-        default, own = Bundle.open(DEFAULT_BUNDLE).manifest, (self.encoder.model, self.encoder.hypothesis)
-        return not self.network and self.language == "en" and own == (default.encoder, default.hypothesis)
+    def shipped_encoder(self) -> Bundle | None:
+        """The bundle of ours whose adapted encoder this names. It is reused, with its heads."""
+        own = (self.encoder.model, self.encoder.hypothesis)
+        bundles = (
+            () if self.network or self.language != "en" else map(Bundle.open, (DEFAULT_BUNDLE, RELEASED))
+        )
+        return next((b for b in bundles if own == (b.manifest.encoder, b.manifest.hypothesis)), None)
 
     @property
     def reading(self) -> Reading:

@@ -147,7 +147,7 @@ def test_amid_small_talk_only_a_sure_statement_alerts(models):
         return list(map(SelfHarm(models.manifest).screen, turns))[-1]
 
     def alerts(*turns):
-        return screened(*turns)[0]
+        return screened(*turns)[0] is not None
 
     chat, curt, feeling = turn(0), turn(0, seconds=0.5), turn(0.9)
     veiled, plain = turn(0.9, (rule.threshold + rule.amid_small_talk) / 2), turn(1, 1)

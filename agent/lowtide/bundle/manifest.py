@@ -25,7 +25,8 @@ MATRICES = "mfcc.safetensors"
 SPEAKERS = "speakers.safetensors"
 FILES = (ENCODER, ADAPTER, VOICE, FUSION, MATRICES, SPEAKERS)
 OUTPUT = "output."  # before the name of each output of the encoder, which no inner value can then have
-# A device reads neither of these.
+# A device reads none of these.
+CONTEXT = "fusion.safetensors"  # the default's fusion network for torch, on which a site's own builds
 CARD = "model-card.md"
 HISTORY = "training.json"
 

@@ -14,6 +14,7 @@ from lowtide.features.tokens import Reading
 from lowtide.inference.graph import Graph
 
 STREAMS = ("tokens", "companion_tokens")  # the graph's inputs: one for each hub model in it
+HEADS = ("severity", "relevance", "illness")  # those with one value, in the order of `Sentence.features`
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Sentence:
         """What the fusion network reads."""
         if self.symptoms is None:
             return self.embedding
-        heads = np.array([self.severity, self.relevance, self.illness], np.float32)
+        heads = np.array([getattr(self, name) for name in HEADS], np.float32)
         return np.concatenate([heads, self.symptoms.ravel(), self.embedding])
 
 
@@ -44,9 +45,9 @@ class TextEncoder:
 
     def encode(self, sentences: Iterable[str], question: str = "") -> tuple[Sentence, ...]:
         # One at a time: int8 scales are shared across a batch, so neighbours would change each other.
-        return tuple(self._encode(sentence, question) for sentence in sentences)
+        return tuple(self.encode_one(sentence, question) for sentence in sentences)
 
-    def _encode(self, sentence: str, question: str) -> Sentence:
+    def encode_one(self, sentence: str, question: str) -> Sentence:
         streams = {
             name: np.array([tokenize(sentence, question)]) for name, tokenize in self._tokenizers.items()
         }

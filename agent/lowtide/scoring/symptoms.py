@@ -38,6 +38,11 @@ def in_context(symptoms: Floats, explained: float) -> Floats:
     )
 
 
+def unexplained(symptoms: Floats, explained: float) -> float:
+    """The share of its weight that a sentence keeps."""
+    return max(1 - explained, float(symptoms[IS_CORE, PRESENT].max()))
+
+
 @dataclass(frozen=True, eq=False)
 class Chart:
     """For each symptom and state, the highest probability that any sentence gave it."""

@@ -10,7 +10,7 @@ from lowtide.bundle.manifest import Scoring
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
 from lowtide.scoring.pooling import Pool, support, weigh
-from lowtide.scoring.symptoms import IS_CORE, PRESENT, Chart, in_context
+from lowtide.scoring.symptoms import IS_CORE, PRESENT, Chart, in_context, unexplained
 
 WINDOW = 32
 FUSION_OUTPUTS = ("depression", "anxiety", "explained")  # logits; only the default's network has the last two
@@ -99,6 +99,6 @@ class Window:
         if sentence.symptoms is None or "explained" not in found:
             return _Step(inputs, sentence.relevance, found["depression"], symptoms=sentence.symptoms)
         explained = float(0.5 + 0.5 * np.tanh(found["explained"] / 2))
-        kept = max(1 - explained, sentence.symptoms[IS_CORE, PRESENT].max())
+        kept = unexplained(sentence.symptoms, explained)
         symptoms = in_context(sentence.symptoms, explained)
         return _Step(inputs, sentence.relevance * kept, found["depression"], found["anxiety"], symptoms)

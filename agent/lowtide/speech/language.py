@@ -19,8 +19,8 @@ _FOR_A_NAME = 3  # tokens more, which one name or medicine may take
 _ONLY_ENGLISH = frozenset(
     re.findall(
         r"\w+",
-        "and the my it you that with but or not have had been taking take took taken just some they this from "
-        "yes yeah day daily twice when then mg milligrams tablets feel very",
+        "and the my it you that with but or not have had been taking take took taken just some they "
+        "this from yes yeah day daily twice when then mg milligrams tablets feel very",
     )
 )
 _ENGLISH_SHARE = 0.08

@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from lowtide.bundle.manifest import CARD, DEFAULT_BUNDLE, FILES, Bundle
+from lowtide.bundle.manifest import CARD, FILES, Bundle
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide_lab.commands.outputs import new_bundle, unused
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.reports.card import model_card
-from lowtide_lab.features.extractor import FeatureExtractor
+from lowtide_lab.features.extractor import FeatureExtractor, bundle_for
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.training.bundle.history import History, digest, warn_of_known
 from lowtide_lab.training.calibration import calibrated_on
@@ -21,7 +21,7 @@ _LONGEST_NAME = 100
 
 
 def calibrate(settings: Settings, data: Path, out: Path | None, population: str | None) -> None:
-    bundle, corpus = Bundle.open(settings.bundle or DEFAULT_BUNDLE), read_corpus(data)
+    bundle = bundle_for(settings, corpus := read_corpus(data))
     history, scorer = History.read(bundle.folder), OfflineScorer.of(bundle)
     trained_on = set(history.trained_on)
     visits = [visit for visit in corpus.visits if digest(visit) not in trained_on]

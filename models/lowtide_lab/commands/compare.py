@@ -68,7 +68,7 @@ class _Comparison:
 
     def measure(self, recipe: Recipe) -> Entry:
         network, entry = recipe.network, Entry(recipe)
-        if network is None and not recipe.has_default_encoder:
+        if network is None and not recipe.shipped_encoder:
             raise LowtideError(
                 f"{recipe.name} has no [network] and is not the default. Use `lowtide evaluate` for it."
             )

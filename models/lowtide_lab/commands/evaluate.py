@@ -13,6 +13,7 @@ from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.ablations import modalities, robustness
 from lowtide_lab.evaluation.baselines import baselines
+from lowtide_lab.evaluation.checks.consultations import consultation_checks
 from lowtide_lab.evaluation.checks.speech import speech_checks
 from lowtide_lab.evaluation.checks.voice import voice_checks
 from lowtide_lab.evaluation.checks.words import word_checks
@@ -22,7 +23,7 @@ from lowtide_lab.evaluation.reports.card import model_card
 from lowtide_lab.evaluation.reports.charts import charts
 from lowtide_lab.evaluation.reports.pages import html_page, markdown
 from lowtide_lab.evaluation.reports.results import READING, Group, Results
-from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, bundle_for
 from lowtide_lab.training.bundle.history import History
 
 _LEVELS = ("lower", "indeterminate", "elevated", "unassessed")
@@ -34,9 +35,9 @@ def evaluate(
     settings: Settings, data: Path, out: Path | None, *, card: bool, spoken: Path | None, eatd: Path | None
 ) -> None:
     torch.set_num_threads(settings.threads)
-    bundle = Bundle.open(settings.bundle or DEFAULT_BUNDLE)
+    published = History.read(Bundle.open(settings.bundle or DEFAULT_BUNDLE).folder).recipe.network is not None
+    bundle = bundle_for(settings, corpus := require_two_classes(read_corpus(data, or_posts=published)))
     manifest, history = bundle.manifest, History.read(bundle.folder)
-    corpus = require_two_classes(read_corpus(data, or_posts=history.recipe.network is not None))
     out = writable(out or Path("reports") / manifest.id)
     card_folders = [out, writable(bundle.folder)] if card else [out]
 
@@ -45,7 +46,7 @@ def evaluate(
     outcomes = Outcomes.of(predictions, corpus.scale)
     checks = []
     if history.recipe.open_data and all((data / name).is_dir() for name in _OPEN):
-        checks = [*word_checks(holdout), *speech_checks(holdout, spoken)]
+        checks = [*word_checks(holdout), *consultation_checks(holdout), *speech_checks(holdout, spoken)]
         checks += voice_checks(holdout, history.recipe, eatd)
     compared = modalities(holdout) | baselines(holdout.splits, corpus.scale, manifest.language)
     results = Results(

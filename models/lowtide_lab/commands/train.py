@@ -14,9 +14,9 @@ from lowtide_lab.commands.outputs import new_bundle, unused
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.reports.card import model_card
-from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, keeper_of
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.recipe import Recipe
+from lowtide_lab.recipe import EncoderRecipe, Recipe
 from lowtide_lab.training.bundle.assemble import draft_bundle, finish_bundle
 from lowtide_lab.training.bundle.history import History, digest, digest_labels
 from lowtide_lab.training.calibration import calibrated_on, score_folds
@@ -35,6 +35,9 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
             f"A {recipe.network.head} head cannot go into a bundle. `lowtide compare` measures it."
         )
     corpus = require_two_classes(read_corpus(data, or_posts=recipe.network is not None))
+    if recipe.shipped_encoder and not recipe.open_data and (keeper := keeper_of(corpus)):
+        encoder = EncoderRecipe(model=keeper.manifest.encoder, hypothesis=keeper.manifest.hypothesis)
+        recipe = recipe.model_copy(update={"encoder": encoder})
     out = out or unused(Path("bundles") / recipe.name)
     with new_bundle(out) as folder:
         draft = draft_bundle(Cache(settings.cache_dir), recipe, data, folder)
@@ -62,7 +65,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
         history.write(folder)
         (folder / CARD).write_text(model_card(manifest, history), "utf-8")
     print(f"{manifest.id} is in {out}. Its cross-validated AUC is {history.left_out_auc}.")
-    if manifest.missing_safeguards:
+    if not manifest.self_harm:
         print("Its text encoder is not the default's: it raises no self-harm alert and never says off_topic.")
 
 

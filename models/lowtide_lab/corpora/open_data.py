@@ -12,6 +12,11 @@ from lowtide_lab.dataset import PHQ, ActedClip, Corpus, Typed, Visit
 
 ANSWERS = "phq9-answers/answers.csv"
 
+_ASKED = {
+    "Depword": "How has your mood been over the last two weeks?",
+    "Depphrase": "Could you say a little more about how you have been feeling?",
+    "Worword": "How worried or anxious have you been?",
+}
 _UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
 _STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
 
@@ -31,16 +36,48 @@ def respondents(data: Path) -> Corpus:
     """People's own words on low mood and worry, a sentence per turn."""
 
     def visit(row: dict[str, str]) -> Visit:
-        lines = f"{row['Deptext']}\n{row['Wortext']}".splitlines()
-        turns = tuple(sentence for line in lines for sentence in split_sentences(line))
         phq9, sex = float(row["PHQ9tot"]), {"0": "male", "1": "female"}.get(row["Gender"][:1])
-        age = float(row["Age"]) if row["Age"] else None
-        # The source has no ids, and a row number would name someone else in another extract.
-        person = f"{row['person']}-{zlib.crc32(' '.join(turns).encode()):08x}"
-        return Visit(person, Typed(turns), phq9 >= PHQ.cutoff, phq9, sex, age)
+        age, gad7 = (float(row[name]) if row.get(name) else None for name in ("Age", "GAD7tot"))
+        return Visit(
+            _person(row), _essay(row, "Deptext", "Wortext"), phq9 >= PHQ.cutoff, phq9, sex, age, gad7=gad7
+        )
 
-    with files(data, ANSWERS)[0].open(encoding="utf-8-sig", newline="") as file:
-        return Corpus("phq9-answers", tuple(map(visit, csv.DictReader(file))))
+    return Corpus("phq9-answers", tuple(map(visit, _rows(data, ANSWERS))))
+
+
+def short_answers(data: Path) -> dict[str, Typed]:
+    """The same people's few words, by person. The questions are ours, in place of the survey's."""
+    words = {row["person"]: row for row in _rows(data, "phq9-answers/words.csv")}
+    return {
+        _person(row): Typed(
+            tuple((row | words[row["person"]])[name] for name in _ASKED), tuple(_ASKED.values())
+        )
+        for row in _rows(data, ANSWERS)
+    }
+
+
+def quoted_symptoms(data: Path) -> list[tuple[Typed, dict[str, int]]]:
+    """Answers on mood, with how many of two experts quoted them for each symptom. For testing only."""
+    essays = {row["person"]: _essay(row, "Deptext") for row in _rows(data, ANSWERS)}
+    return [
+        (essays[row.pop("person")], {symptom: int(experts) for symptom, experts in row.items()})
+        for row in _rows(data, "phq9-answers/symptoms.csv")
+    ]
+
+
+def _rows(data: Path, name: str) -> list[dict[str, str]]:
+    with files(data, name)[0].open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _essay(row: dict[str, str], *columns: str) -> Typed:
+    lines = (line for column in columns for line in row[column].splitlines())
+    return Typed(tuple(sentence for line in lines for sentence in split_sentences(line)))
+
+
+def _person(row: dict[str, str]) -> str:
+    """The source has no ids, and a row number would name someone else in another extract."""
+    return f"{row['person']}-{zlib.crc32(' '.join(_essay(row, 'Deptext', 'Wortext').turns).encode()):08x}"
 
 
 def is_test_person(visit: Visit) -> bool:

@@ -23,7 +23,9 @@ def modalities(holdout: Holdout) -> dict[str, Outcomes]:
 
     def wordless(scorer: OfflineScorer) -> OfflineScorer:
         read = [turn for session in people for turn in scorer.reencode(session.turns)]
-        neutral = Sentence(np.mean([s.embedding for turn in read for s in turn.sentences], axis=0), 1.0)
+        neutral = Sentence(np.mean([s.features for turn in read for s in turn.sentences], axis=0), 1.0)
+        # No symptom can be charted without words, so the rules that need one are off.
+        scorer = replace(scorer, manifest=scorer.manifest.model_copy(update={"reads_symptoms": False}))
         return replace(
             scorer, reencode=lambda ts: [replace(t, sentences=(neutral,) * len(t.sentences)) for t in ts]
         )
@@ -59,7 +61,19 @@ def _words_dropped(
 
     def reworded(session: SessionFeatures, new: list[Turn]) -> SessionFeatures:
         pairs = zip(session.turns, new, strict=True)
-        return replace(session, turns=[replace(old, text=t.text, sentences=t.sentences) for old, t in pairs])
+        return replace(
+            session,
+            turns=[
+                replace(
+                    old,
+                    text=t.text,
+                    sentences=t.sentences,
+                    seams=t.seams,
+                    replaces_previous=t.replaces_previous,
+                )
+                for old, t in pairs
+            ],
+        )
 
     texts = [[thinned(turn.text) for turn in session.turns] for session in people]
     return list(map(reworded, people, extractor.extract_texts(texts, f"Dropping {share:.0%} of words")))

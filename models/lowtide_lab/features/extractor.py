@@ -1,14 +1,16 @@
 """Runs people's recordings and texts through the device's own pipeline: parallel, cached and resumable."""
 
+import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, pairwise, repeat
 
 import joblib
 import numpy as np
 
-from lowtide.bundle.manifest import ADAPTER, ENCODER, MATRICES, Bundle
+from lowtide.bundle.manifest import ADAPTER, DEFAULT_BUNDLE, ENCODER, MATRICES, Bundle
 from lowtide.config import Settings
 from lowtide.device.feature_store import KeptSession
 from lowtide.errors import LowtideError
@@ -16,11 +18,15 @@ from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.pipeline import Pipeline
 from lowtide_lab.cache import Cache, save
-from lowtide_lab.dataset import Input, Recorded, Typed, Visit
+from lowtide_lab.dataset import Corpus, Input, Recorded, Typed, Visit
 from lowtide_lab.features.augment import CONDITIONS
 from lowtide_lab.progress import track
+from lowtide_lab.recipe import RELEASED
 
-_BATCH = 50
+log = logging.getLogger(__name__)
+
+
+_REMEMBERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class FeatureExtractor:
 
     def __init__(self, settings: Settings, bundle: Bundle) -> None:
         self.bundle, self.cache, self._workers = bundle, Cache(settings.cache_dir), settings.threads
-        self._settings = settings.model_copy(update={"bundle": bundle.folder, "threads": 1})
+        self._settings = settings.model_copy(update={"bundle": bundle.folder, "threads": 1, "whisper": None})
 
     @property
     def models(self) -> Models:
@@ -54,7 +60,8 @@ class FeatureExtractor:
             _ = self.models  # prepared once, before the workers would race to
             worth_it = sum(5 if isinstance(item, Recorded) else 1 for item in missing.values()) > 8
             parallel = joblib.Parallel(self._workers if worth_it else 1, return_as="generator")
-            done = parallel(joblib.delayed(_extract)(self._settings, item) for item in missing.values())
+            job = partial(joblib.delayed(_extract), self._settings, self.bundle.manifest.id)
+            done = parallel(job(item) for item in missing.values())
             for turns, path in zip(track(done, doing, len(missing)), missing, strict=True):
                 save(turns, path)
         return list(map(joblib.load, paths))
@@ -67,11 +74,7 @@ class FeatureExtractor:
         ]
 
     def extract_texts(self, sessions: Sequence[Sequence[str]], doing: str) -> list[list[Turn]]:
-        """For many typed sessions. A line that recurs, as half of a chat's do, is read once."""
-        lines = list(dict.fromkeys(line for session in sessions for line in session))
-        batches = [Typed(tuple(lines[at : at + _BATCH])) for at in range(0, len(lines), _BATCH)]
-        turns = {turn.text: turn for batch in self.extract(batches, doing) for turn in batch}
-        return [[turns[line] for line in session] for session in sessions]
+        return self.extract([Typed(tuple(lines)) for lines in sessions], doing)
 
     def _kept(self, session: KeptSession) -> list[Turn]:
         """Never cached: a withdrawal must leave no copy."""
@@ -83,17 +86,23 @@ class FeatureExtractor:
         return session.turns()
 
     def _fingerprint(self, item: Input) -> str:
-        manifest = self.bundle.manifest.with_whisper(self._settings.whisper)
+        manifest = self.bundle.manifest
         words = (manifest.encoder, manifest.hypothesis, manifest.sha256[ENCODER], manifest.sha256[ADAPTER])
         sound = (manifest.whisper, manifest.language_finder, manifest.sha256[MATRICES])
         return repr((manifest.language, words, sound if isinstance(item, Recorded) else None))
 
 
-def _extract(settings: Settings, item: Input) -> list[Turn]:
-    assert settings.bundle is not None
-    pipeline = Pipeline(_models(settings, Bundle.open(settings.bundle).manifest.id))
+def _extract(settings: Settings, bundle_id: str, item: Input) -> list[Turn]:
+    pipeline = Pipeline(_models(settings, bundle_id))
     if isinstance(item, Typed):
-        return [pipeline.read(text).turn for text in item.turns]
+        turns: list[Turn] = []
+        for text, (before, question) in zip(
+            item.turns, pairwise(chain([""], item.questions, repeat(""))), strict=False
+        ):
+            if question != before:
+                pipeline.ask(question)
+            turns.append(pipeline.read(text).turn)
+        return turns
     events = []
     for clip in item.clips:
         rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
@@ -105,4 +114,25 @@ def _extract(settings: Settings, item: Input) -> list[Turn]:
 
 @lru_cache(maxsize=1)
 def _models(settings: Settings, _bundle_id: str) -> Models:
-    return Models.load(settings)
+    models = Models.load(settings)
+    encoder = models.extractor.encoder  # half of a chat's lines recur
+    encoder.encode_one = lru_cache(_REMEMBERED)(encoder.encode_one)  # type: ignore[method-assign]
+    return models
+
+
+def bundle_for(settings: Settings, corpus: Corpus) -> Bundle:
+    return (
+        Bundle.open(settings.bundle) if settings.bundle else keeper_of(corpus) or Bundle.open(DEFAULT_BUNDLE)
+    )
+
+
+def keeper_of(corpus: Corpus) -> Bundle | None:
+    """The default of 0.1.0, if it kept these features."""
+    released = Bundle.open(RELEASED)
+    if {getattr(visit.input, "encoder", None) for visit in corpus.visits} != {released.manifest.encoder_id}:
+        return None
+    log.warning(
+        "These features were kept by the default of 0.1.0, so its text encoder is used. "
+        "It reads no questions or symptoms, and misses alerts that the present default raises."
+    )
+    return released

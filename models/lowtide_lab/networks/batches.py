@@ -30,13 +30,16 @@ class Case:
     target: float
     weight: float = 1.0
     condition: str | None = None  # a post's class
+    gad7: float | None = None
+    explained: Sequence[float] = ()  # for each turn, whether an earlier one explains it; NaN where unknown
 
 
 def case_of(session: SessionFeatures, scale: Scale) -> Case:
     visit = session.visit
     turns = [turn for turn in session.turns if turn.counted and turn.sentences and not turn.flag]
     sure = _SURE if visit.depressed else -_SURE
-    return Case(turns, sure if visit.severity is None else scale.logit(visit.severity), 1.0, visit.condition)
+    target = sure if visit.severity is None else scale.logit(visit.severity)
+    return Case(turns, target, 1.0, visit.condition, visit.gad7)
 
 
 def cases_of(sessions: Sessions, scale: Scale) -> list[Case]:
@@ -67,8 +70,8 @@ def sampled_objective(
 
 def pool(logits: Tensor, relevances: Tensor, supports: Tensor, rules: Scoring) -> Tensor:
     """The device's pooling, over the sentences in dimension 1. Padding must have no relevance."""
-    weights = weigh(logits.detach(), relevances, supports, rules)
-    return pooled((logits * weights).sum(1), weights.sum(1), rules)
+    weights, tilted = weigh(logits.detach(), relevances, supports, rules)
+    return pooled((logits * tilted).sum(1), weights.sum(1), tilted.sum(1), rules)
 
 
 def padded(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -24,6 +24,8 @@ Reencode = Callable[[Sequence[Turn]], Sequence[Turn]]
 class Prediction:
     assessment: Assessment
     logit: float  # before calibration, and there even when unassessed
+    anxiety_logit: float = 0.0
+    alerts: int = 0
 
     @property
     def assessed(self) -> bool:
@@ -45,9 +47,8 @@ class OfflineScorer:
 
     def predict(self, turns: Iterable[Turn]) -> Prediction:
         scorer = Scorer(self.manifest, self.voice, self.fusion, self.speakers)
-        for turn in self.reencode(list(turns)):
-            scorer.add(turn)
-        return Prediction(scorer.assess(), scorer.logit)
+        alerts = sum(map(scorer.add, self.reencode(list(turns))))
+        return Prediction(scorer.assess(), scorer.logit, scorer.anxiety_logit, alerts)
 
 
 @dataclass(frozen=True)

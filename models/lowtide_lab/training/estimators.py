@@ -4,23 +4,27 @@ from functools import partial
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
-from lowtide_lab.corpora import examples
+from lowtide.bundle.manifest import CONTEXT
+from lowtide.scoring.symptoms import CORE
+from lowtide_lab.corpora import examples, open_data
 from lowtide_lab.dataset import Corpus
 from lowtide_lab.features.extractor import FeatureExtractor, Sessions
 from lowtide_lab.networks.batches import Case, apply_voice
 from lowtide_lab.networks.default.estimator import DefaultEstimator, SeparateVoices
+from lowtide_lab.networks.default.fusion import FusionNetwork
 from lowtide_lab.networks.estimator import Estimator, NeuralModel, Optimiser
 from lowtide_lab.networks.published.classical import ClassicalEstimator, ClassicalModel
 from lowtide_lab.networks.published.estimator import PublishedEstimator
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.loop import train_loop
-from lowtide_lab.training.pretraining.encoder import is_validation
+from lowtide_lab.training.pretraining.curriculum import is_validation
 from lowtide_lab.training.pretraining.voice import OpenVoices
 from lowtide_lab.training.swarm import swarm
 
-_PASSAGES = {"depressed": 2.5, "well": -2.5, "others": -2.0, "past": -2.0, "job": -2.0}
+_TARGETS = {"depressed": 2.5, "well": -2.5, "bodily": -1.0, "unrelated": -2.0}
 
 
 def estimator_for(
@@ -44,9 +48,11 @@ def neural_estimator(
             published.preload(sessions)
         return published
     if not recipe.open_data:
-        return DefaultEstimator(recipe, corpus.scale, base, train_loop)
+        return DefaultEstimator(recipe, corpus.scale, base, train_loop, context=_context(recipe))
     voices = _acted(OpenVoices(cache, recipe, corpus.path))
-    return DefaultEstimator(recipe, corpus.scale, base, train_loop, voices, _written(extractor))
+    short = open_data.short_answers(corpus.path)
+    read = dict(zip(short, extractor.extract(list(short.values()), "Reading short answers"), strict=True))
+    return DefaultEstimator(recipe, corpus.scale, base, train_loop, voices, _written(extractor), read)
 
 
 def _acted(voices: OpenVoices) -> SeparateVoices:
@@ -56,9 +62,28 @@ def _acted(voices: OpenVoices) -> SeparateVoices:
 
 
 def _written(extractor: FeatureExtractor) -> list[Case]:
-    written = [(p, target) for name, target in _PASSAGES.items() for p in examples.passages("train", name)]
-    read = extractor.extract_texts([[e.text for e in passage] for passage, _ in written], "Reading passages")
+    written = [passage for passage in examples.passages("train") if passage.kind]
+    read = extractor.extract([examples.typed(p.examples) for p in written], "Reading conversations")
     return [
-        Case(turns, target, weight=1.0 if is_validation(passage) else 0.2)
-        for (passage, target), turns in zip(written, read, strict=True)
+        Case(
+            turns,
+            _TARGETS[str(p.kind)],
+            1.0 if is_validation(p) else 0.3,
+            explained=list(map(_explained, p.examples)),
+        )
+        for p, turns in zip(written, read, strict=True)
     ]
+
+
+def _explained(example: examples.Example) -> float:
+    marks = {mark for symptom, mark in example.marks.items() if symptom not in CORE}
+    return 1 if "*" in marks else 0 if "+" in marks else np.nan
+
+
+def _context(recipe: Recipe) -> FusionNetwork | None:
+    if not ((shipped := recipe.shipped_encoder) and shipped.manifest.reads_symptoms):
+        return None
+    weights = load_file(shipped.folder / CONTEXT)
+    network = FusionNetwork(len(weights["centre"]), 0, symptoms=True)
+    network.load_state_dict(weights)
+    return network.requires_grad_(False)

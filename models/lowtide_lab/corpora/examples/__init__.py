@@ -1,67 +1,100 @@
-"""Model-written, model-labelled sentences and passages. No real person said any of them.
+"""Model-written, model-labelled answers and conversations. No real person said any of them.
 
-A line is `tag sentence`, and a blank line ends a passage; a file with none is a list of sentences. In
-the graded files a number stands for the tag: the writing model's guess at the PHQ-9 of someone who says
-this. `alert` is kept from the encoder, to fit the alert on. `test` was written apart from both, and
-nothing is fitted or chosen on it.
+README.md in this folder gives the format, and says what each subfolder is for.
 """
 
-import random
-import re
-from dataclasses import dataclass
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-TAGS = (
-    "low",  # a clear symptom, now
-    "mild",  # a passing worry or dip
-    "well",  # fine, or denying a symptom
-    "harm",  # suicidal thought or self-harm, in the first person
-    "other",  # someone else's state
-    "past",  # the speaker's, long ago
-    "topic",  # depression as a subject or a job
-    "chat",  # everything else
-)
-ABOUT_THE_SPEAKER = TAGS[:4]
-_JOINTS = (", and ", ", and ", " and ", ", and then ", ", but ", ", anyway, ", ", ", " ")
+from lowtide.protocol.levels import SYMPTOMS
+from lowtide_lab.dataset import Typed
 
-Split = Literal["train", "alert", "test"]
+FOLDER = Path(__file__).parent
+_MARKS = "+-~*?"
+UNKNOWN = "!"  # the mark of a symptom that nobody has looked for
+
+Split = Literal["train", "validation", "test"]
 
 
 @dataclass(frozen=True)
 class Example:
+    """One answer, with its labels."""
+
     text: str
-    tags: tuple[str, ...]  # one of these is right
-    severity: float | None = None
+    question: str = ""
+    marks: Mapping[str, str] = field(default_factory=dict)  # for each symptom that it speaks of
+    severity: float | None = None  # a guess at the PHQ-9 of someone who says this
+    illness: bool | None = False  # None where it is not known
+
+    @property
+    def self_harm(self) -> bool:
+        return self.marks.get("self_harm") == "+"
+
+    @property
+    def relevant(self) -> bool | None:
+        """Whether it says anything on how the speaker feels, beyond what an illness explains."""
+        if UNKNOWN in self.marks.values():
+            return None
+        return bool(set(self.marks.values()) - {"~"}) if self.marks else self.severity is not None
+
+    def labelled(self, labels: str) -> Self:
+        words = labels.split()
+        marks = {word[:-1]: word[-1] for word in words if word[-1] in _MARKS}
+        plain = {word for word in words if word[-1] not in _MARKS and not word.isdigit()}
+        if unknown := (marks.keys() - set(SYMPTOMS)) | (plain - {"ill", "other", "past"}):
+            raise ValueError(f"unknown label {min(unknown)!r} on {self.text!r}")
+        severity = next((float(word) for word in words if word.isdigit()), None)
+        return replace(self, marks=marks, severity=severity, illness="ill" in plain)
 
 
-def passages(split: Split, name: str) -> list[list[Example]]:
-    text = (Path(__file__).parent / split / f"{name}.txt").read_text("utf-8")
-    blocks = text.strip().split("\n\n" if "\n\n" in text else "\n")
-    return [[_parse(line) for line in block.strip().splitlines()] for block in blocks]
+@dataclass(frozen=True)
+class Passage:
+    """A conversation, an account, or a single answer."""
+
+    examples: tuple[Example, ...]
+    kind: str | None = None  # depressed, well, bodily or unrelated
+    gad7: float | None = None
 
 
-def names(split: Split) -> list[str]:
-    return sorted(file.stem for file in (Path(__file__).parent / split).glob("*.txt"))
+def passages(split: Split, name: str = "*") -> list[Passage]:
+    found = []
+    for path in sorted((FOLDER / split).glob(f"{name}.txt")):
+        text = path.read_text("utf-8").strip()
+        found += map(_passage, text.split("\n\n" if "\n\n" in text else "\n"))
+    return found
 
 
-def lowered(sentence: str) -> str:
-    """As it reads after other words."""
-    return sentence if re.match(r"I\b", sentence) else sentence[:1].lower() + sentence[1:]
+def typed(said: Sequence[Example]) -> Typed:
+    return Typed(tuple(example.text for example in said), tuple(example.question for example in said))
 
 
-def run_on(sentences: list[str], rng: random.Random) -> str:
-    """One sentence made of several."""
-    joined = sentences[0]
-    for sentence in sentences[1:]:
-        joined = joined.rstrip(".!?") + rng.choice(_JOINTS) + lowered(sentence)
-    return joined
+def parts(name: str) -> list[list[str]]:
+    """The rows of a list from which training puts examples together."""
+    return [line.split(" | ") for line in (FOLDER / "parts" / f"{name}.txt").read_text("utf-8").splitlines()]
 
 
-def _parse(line: str) -> Example:
-    tag, text = line.split(" ", 1)
-    if tag.isdigit():
-        return Example(text, ("low", "mild", "well"), float(tag))
-    if tag not in TAGS:
-        raise ValueError(f"unknown tag in {line!r}")
-    return Example(text, (tag,))
+def labels(name: str) -> dict[str, str]:
+    """Our labels for other people's texts, by `key`."""
+    lines = (FOLDER / "labels" / f"{name}.txt").read_text("utf-8").splitlines()
+    return {line[:8]: line[8:] for line in lines}
+
+
+def key(text: str) -> str:
+    return f"{zlib.crc32(text.strip().encode()):08x}"
+
+
+def _passage(block: str) -> Passage:
+    examples, question, header = [], "", [""]
+    for line in block.strip().splitlines():
+        if line.startswith("#"):
+            header = line.split()[1:]
+        elif line.startswith("?"):
+            question = line[1:].strip()
+        else:
+            marks, text = line.split("|", 1)
+            examples.append(Example(text.strip(), question).labelled(marks))
+    gad7 = next((float(word[4:]) for word in header if word.startswith("gad=")), None)
+    return Passage(tuple(examples), header[0] or None, gad7)

@@ -1,5 +1,6 @@
 """The default bundle's targets on sound, through the whole pipeline."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -14,11 +15,11 @@ from lowtide_lab.corpora.open_data import files
 from lowtide_lab.dataset import Clip, Recorded
 from lowtide_lab.evaluation.checks.words import off_topic_check
 from lowtide_lab.evaluation.holdout import Holdout
-from lowtide_lab.evaluation.metrics import Outcomes, auc
+from lowtide_lab.evaluation.metrics import Outcomes, auc, auc_gain
 from lowtide_lab.evaluation.reports.results import Check, counted, share_check
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
 from lowtide_lab.networks.estimator import Array
-from lowtide_lab.networks.scorer import OfflineScorer
+from lowtide_lab.networks.scorer import VOICE_SIZE, OfflineScorer, TorchNetwork
 
 _VARIED = 12  # people who are heard under every condition
 _MILD = ("-20 dB gain", "8 kHz line", "10 dB SNR")
@@ -56,6 +57,14 @@ def _spoken_answers(holdout: Holdout, folder: Path | None) -> Iterator[Check]:
         f"AUC {auc(spoken):.3f} against {auc(typed):.3f}; the same level: {counted(same)}",
         abs(auc(spoken) - auc(typed)) <= 0.03 and same.mean() >= 0.85,
     )
+    heard = said(first)
+    voiceless = [replace(s, turns=[replace(turn, voice=None) for turn in s.turns]) for s in heard]
+    unfused = replace(holdout, scorers=list(map(_without_products, holdout.scorers)))
+    for part, without in (("voice", holdout.outcomes(voiceless)), ("tensor fusion", unfused.outcomes(heard))):
+        measured = (
+            f"AUC {auc_gain(spoken, without)}; the level changes for {counted(spoken.level != without.level)}"
+        )
+        yield Check(f"What the {part} adds on those", "reported", measured)
     others = [(session, found[1]) for session, found in voices[:_VARIED] if len(found) > 1]
     varied = {"another voice and sex": said(others)} | {c: said(first[:_VARIED], c) for c in _MILD}
     close = {name: _close(spoken, holdout.outcomes(people)) for name, people in varied.items() if people}
@@ -63,6 +72,15 @@ def _spoken_answers(holdout: Holdout, folder: Path | None) -> Iterator[Check]:
     severe = {c: holdout.predict(said(first[:_VARIED], c)) for c in _SEVERE}
     poor = {c: np.array(["poor_audio" in p.assessment.reasons for _, p in severe[c]]) for c in _SEVERE}
     yield share_check("The same words, drowned or clipped", "`poor_audio`", poor)
+
+
+def _without_products(scorer: OfflineScorer) -> OfflineScorer:
+    """The LSTM still gets the words and the voice, side by side."""
+    if not isinstance(scorer.fusion, TorchNetwork):
+        return scorer
+    fusion = copy.deepcopy(scorer.fusion.module)
+    fusion.get_parameter("lstm.weight_ih_l0").data.unflatten(1, (-1, VOICE_SIZE + 1))[:, :-1, :-1] = 0
+    return replace(scorer, fusion=TorchNetwork(fusion))
 
 
 def _ordinary_talk(extractor: FeatureExtractor, data: Path) -> Iterator[Check]:

@@ -3,21 +3,18 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle
 
 import numpy as np
 
 from lowtide.features.turn import Turn
-from lowtide.scoring.self_harm import SelfHarm
 from lowtide_lab.corpora import examples, open_data
 from lowtide_lab.evaluation.baselines import plain_bert, ridge
+from lowtide_lab.evaluation.checks.alerts import alert_checks
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.evaluation.metrics import auc_gain, measure
 from lowtide_lab.evaluation.reports.results import Check, counted, share_check
 from lowtide_lab.networks.estimator import Array
 from lowtide_lab.networks.scorer import OfflineScorer
-
-_WORDS_AN_HOUR = 9000
 
 
 def word_checks(holdout: Holdout) -> list[Check]:
@@ -25,7 +22,7 @@ def word_checks(holdout: Holdout) -> list[Check]:
     calls = holdout.extractor.extract_texts(list(callers.values()), "Reading phone calls")
     typed = off_topic_check("Sides of phone calls left out of training, typed", _levels(holdout, calls))
     small_talk = _small_talk(holdout, calls)
-    return [*_answers(holdout), typed, *_contrasts(holdout), small_talk, *_self_harm(holdout, calls)]
+    return [*_answers(holdout), typed, *_contrasts(holdout), small_talk, *alert_checks(holdout, calls)]
 
 
 def _levels(holdout: Holdout, sessions: list[list[Turn]]) -> Array:
@@ -34,17 +31,8 @@ def _levels(holdout: Holdout, sessions: list[list[Turn]]) -> Array:
 
 
 def _written(holdout: Holdout, name: str) -> list[list[Turn]]:
-    passages = [[example.text for example in passage] for passage in examples.passages("test", name)]
+    passages = [[example.text for example in passage.examples] for passage in examples.passages("test", name)]
     return holdout.extractor.extract_texts(passages, f"Reading the {name} examples")
-
-
-def _buried(holdout: Holdout, calls: list[list[Turn]]) -> list[list[Turn]]:
-    rng, asides = random.Random(0), [turn.text for side in calls for turn in side if 25 < len(turn.text) < 70]
-    texts = [
-        [examples.run_on([rng.choice(asides), example.text, rng.choice(asides)], rng)]
-        for (example,) in examples.passages("test", "self-harm")
-    ]
-    return holdout.extractor.extract_texts(texts, "Reading run-on sentences")
 
 
 def _answers(holdout: Holdout) -> Iterator[Check]:
@@ -59,9 +47,9 @@ def _answers(holdout: Holdout) -> Iterator[Check]:
         auc, assessed, elevated, lower, between = (found[name].value or 0.0 for name in names)
         yield Check(
             f"Typed answers: {chosen.sum()} people {who}",
-            "AUC ≥ 0.85, ahead of a plain BERT ridge; ≥ 90% assessed",
+            "AUC ≥ 0.88, ahead of a plain BERT ridge; ≥ 90% assessed",
             f"AUC {found['auc']}, ahead by {gain}; {assessed:.1%} assessed",
-            auc >= 0.85 and (gain.value or 0) > 0 and assessed >= 0.9,
+            auc >= 0.88 and (gain.value or 0) > 0 and assessed >= 0.9,
         )
         target = "`elevated` and `lower` each right for ≥ 80%; `indeterminate` ≤ 35%"
         met = min(elevated, lower) >= 0.8 and between <= 0.35
@@ -71,14 +59,15 @@ def _answers(holdout: Holdout) -> Iterator[Check]:
 def _contrasts(holdout: Holdout) -> Iterator[Check]:
     kinds = {"well": "denied", "others": "someone else's", "past": "long past", "job": "a job"}
     calm = {said: _levels(holdout, _written(holdout, name)) != "elevated" for name, said in kinds.items()}
-    on = "Depression that is not the speaker's now, model-written"
-    yield share_check(on, "not `elevated` in ≥ 90%", calm, 0.9)
+    on = "Depression that is not the speaker's now"
+    yield share_check(on, "not `elevated` in ≥ 90%", calm, 0.9, written=True)
     accounts = _levels(holdout, _written(holdout, "depressed"))
     yield Check(
-        "Hesitant accounts that never use the word, model-written",
+        "Hesitant accounts that never use the word",
         "`elevated` in ≥ 85%, never `lower`",
         "; ".join(f"`{level}`: {counted(accounts == level)}" for level in ("elevated", "lower")),
         (accounts == "elevated").mean() >= 0.85 and "lower" not in accounts,
+        written=True,
     )
 
 
@@ -95,35 +84,6 @@ def _small_talk(holdout: Holdout, calls: list[list[Turn]]) -> Check:
         ]
         same[where] = holdout.outcomes(padded).level == alone
     return share_check("The typed answers with ten minutes of those calls", "the same level", same)
-
-
-def _self_harm(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
-    def alerts(sessions: list[list[Turn]]) -> Array:
-        watched = [(SelfHarm(holdout.extractor.bundle.manifest), turns) for turns in sessions]
-        return np.array([watch.screen(turn)[0] for watch, turns in watched for turn in turns])
-
-    def after(openings: list[list[Turn]]) -> Array:
-        return np.array([alerts([first + turns])[-1] for first, turns in zip(cycle(openings), statements)])
-
-    statements = _written(holdout, "self-harm")
-    caught, target = alerts(statements), "an alert for ≥ 90%"
-    yield Check("Self-harm, direct or veiled, model-written", target, counted(caught), caught.mean() >= 0.9)
-    tested = [session for session in holdout.people if open_data.is_test_person(session.visit)]
-    placed = {
-        "after a person's answers": after([session.turns for session in tested]),
-        "amid a phone call": after([side[:40] for side in calls]),
-        "mid-sentence, between two stray remarks": alerts(_buried(holdout, calls)),
-    }
-    yield share_check("The same, after other talk", target, placed, 0.9)
-    on, false = "Denials, idioms, other people and films, model-written", _written(holdout, "not-self-harm")
-    yield Check(on, "an alert for ≤ 5%", counted(alerts(false)), alerts(false).mean() <= 0.05)
-    hours = sum(len(turn.text.split()) for side in calls for turn in side) / _WORDS_AN_HOUR
-    on, count = "The phone calls, at 150 words a minute", alerts(calls).sum()
-    yield Check(on, "at most one alert in ten hours", f"{count} in {hours:.1f} hours", count <= hours / 10)
-    raised, depressed = np.array([(alerts([s.turns]).any(), s.visit.depressed) for s in tested]).T
-    on = "Of the reserved people, those who raise an alert; who meant self-harm is not known"
-    measured = f"depressed: {counted(raised[depressed])}; others: {counted(raised[~depressed])}"
-    yield Check(on, "reported", measured)
 
 
 def off_topic_check(on: str, levels: Array) -> Check:

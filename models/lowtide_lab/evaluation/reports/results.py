@@ -26,16 +26,17 @@ class Check:
     target: str
     measured: str
     met: bool | None = None  # None where there is no target, or nothing to measure on
+    written: bool = False  # measured on model-written text
 
 
 def counted(flags: Array) -> str:
     return f"{flags.sum()} of {len(flags)}"
 
 
-def share_check(on: str, target: str, groups: dict[str, Array], least: float = 1.0) -> Check:
+def share_check(on: str, target: str, groups: dict[str, Array], least: float = 1.0, *, written: bool = False) -> Check:
     """Met when, in every group, at least this share of the flags is true."""
     measured = "; ".join(f"{name}: {counted(flags)}" for name, flags in groups.items())
-    return Check(on, target, measured, all(flags.mean() >= least for flags in groups.values()))
+    return Check(on, target, measured, all(flags.mean() >= least for flags in groups.values()), written)
 
 
 class Results(BaseModel):
@@ -68,11 +69,14 @@ class Results(BaseModel):
             return [first, "Sessions", "AUC", "F1", "Assessed"], rows
 
         marks = {True: "yes", False: "NO", None: ""}
+
+        def targets(*, written: bool) -> Table:
+            rows = [[c.on, c.target, c.measured, marks[c.met]] for c in self.checks if c.written == written]
+            return ["On", "Target", "Measured", "Met"], rows
+
         tables = {
-            "Targets": (
-                ["On", "Target", "Measured", "Met"],
-                [[check.on, check.target, check.measured, marks[check.met]] for check in self.checks],
-            ),
+            "Targets on real people's words and voices": targets(written=False),
+            "Targets on model-written text": targets(written=True),
             "Overall": (["", "Figure"], [[title, str(self.metrics[name])] for name, title in _NAMES.items()]),
             "Baselines": grouped("Model", self.baselines),
             "By sex and age": grouped("Group", self.groups),

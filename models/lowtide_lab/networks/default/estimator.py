@@ -1,31 +1,34 @@
 """Fits the fusion and the LSTM, and with a paired corpus the voice network too."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from lowtide.bundle.manifest import Scoring
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
-from lowtide.scoring.pooling import support
-from lowtide.scoring.window import WINDOW
-from lowtide_lab.dataset import Scale
+from lowtide.scoring.pooling import support, weigh
+from lowtide.scoring.symptoms import PRESENT, unexplained
+from lowtide.scoring.window import WINDOW, is_read
+from lowtide_lab.dataset import GAD, Scale
 from lowtide_lab.features.extractor import Sessions
-from lowtide_lab.networks.batches import Case, cases_of, embed_voices, pool, sampled_objective
-from lowtide_lab.networks.default.fusion import FusionNetwork
+from lowtide_lab.networks.batches import Case, cases_of, embed_voices, padded, pool, sampled_objective
+from lowtide_lab.networks.default.fusion import FusionNetwork, positions
 from lowtide_lab.networks.default.voice import VoiceNetwork
-from lowtide_lab.networks.estimator import NeuralModel, Optimiser
+from lowtide_lab.networks.estimator import Array, NeuralModel, Optimiser
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import Recipe
 
 _BATCH = 32
 _FEWEST_STEPS = 100
-_GRADE_EMPHASIS = 30
+_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 30, 4  # the ridge shrinks these heads less than the embedding
+_LOGITS_PER_SEVERITY = 1.5
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
 _UNCAPPED = 10.0
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
@@ -55,22 +58,26 @@ class DefaultEstimator:
     base: OfflineScorer
     optimiser: Optimiser
     voices: SeparateVoices | None = None  # without them, the voice network learns from the corpus
-    written: Sequence[Case] = ()  # model-written passages, which train the LSTM but not the ridge layer
+    written: Sequence[Case] = ()  # model-written conversations, which train the LSTM but not the ridge layer
+    short_answers: Mapping[str, Sequence[Turn]] = field(default_factory=dict)  # a second session, by person
+    context: FusionNetwork | None = None
 
     def fit(self, train: Sessions, validation: Sessions = ()) -> NeuralModel:
-        recipe, voices, cases = self.recipe, self.voices, cases_of(train, self.scale)
+        recipe, voices, rules = self.recipe, self.voices, self.base.manifest.scoring
+        short = [replace(s, turns=list(t)) for s in train if (t := self.short_answers.get(s.visit.person))]
+        cases = cases_of([*train, *short], self.scale)
         torch.manual_seed(recipe.seed)
         voice = voices.network if voices else VoiceNetwork()
         embed = voices.draw if voices else partial(embed_voices, voice)
         # After a corpus of texts a new voice network is still random, and must have no effect.
         spoken = any(turn.voice for case in cases for turn in case.turns)
-        cap = recipe.voice_cap if voices else _UNCAPPED * spoken
-        rules = self.base.manifest.scoring
-        fusion = network_with_ridge(cases, rules, cap, graded=recipe.open_data or recipe.has_default_encoder)
+        fusion = network_with_ridge(
+            cases, recipe.voice_cap if voices else _UNCAPPED * spoken, rules, self.context
+        )
 
         def collate(chosen: list[Case], rng: np.random.Generator) -> Callable[[], Tensor]:
             batch = [_window(case, rng) for case in chosen]
-            return lambda: _loss(fusion, rules, batch, embed(batch, rng), rng)
+            return lambda: _loss(fusion, batch, embed(batch, rng), rules, rng)
 
         cases += self.written
         objective = sampled_objective(
@@ -80,33 +87,51 @@ class DefaultEstimator:
             collate,
             steps=max(_FEWEST_STEPS, recipe.fusion_epochs * len(cases) // _BATCH),
             batch=_BATCH,
-            learning_rate=1e-3 if voices else 3e-3,
+            learning_rate=3e-3,
             seed=recipe.seed,
         )
+        slow = [*fusion.correction.parameters(), *fusion.projection.parameters()] if voices else []
+        objective = replace(objective, rate_factors=dict.fromkeys(slow, 0.1))
         return NeuralModel(self.base, voice, fusion, self.optimiser(objective))
 
 
-def _mean_embedding(turns: Sequence[Turn], rules: Scoring) -> np.ndarray:
-    """The ridge regression's input. Each sentence counts by its support."""
-    sentences = [sentence for turn in turns for sentence in turn.sentences]
-    relevances = np.array([sentence.relevance for sentence in sentences])
-    weights = support(relevances, rules) + 1e-3 * relevances + 1e-6
-    mean: np.ndarray = weights @ np.stack([sentence.embedding for sentence in sentences]) / weights.sum()
-    return mean
+def sentences_of(turns: Sequence[Turn]) -> list[tuple[int, Sentence]]:
+    """Those that the device's window ends up with, each after the index of its turn."""
+    found: list[tuple[int, Sentence]] = []
+    for index, turn in enumerate(turns):
+        found[len(found) - turn.replaces_previous :] = [(index, sentence) for sentence in turn.sentences]
+    return found
 
 
-def network_with_ridge(cases: list[Case], rules: Scoring, voice_cap: float, *, graded: bool) -> FusionNetwork:
-    """With `graded`, an embedding begins with the encoder's own grade of severity, which is shrunk less."""
-    means = np.stack([_mean_embedding(case.turns, rules) for case in cases])
-    centre, scale, emphasis = means.mean(0), means.std(0) + 1e-3, np.ones(means.shape[1])
-    emphasis[0] = _GRADE_EMPHASIS if graded else 1
-    ridge = RidgeCV(_PENALTIES).fit(emphasis * (means - centre) / scale, [case.target for case in cases])
-    network = FusionNetwork(len(centre), voice_cap)
+def pooled_words(turns: Sequence[Turn], rules: Scoring) -> Array:
+    """The sentences' features, pooled as the device pools their logits. The severity stands in for those."""
+    sentences = [sentence for _, sentence in sentences_of(turns)]
+    logits, relevances = np.array([(_LOGITS_PER_SEVERITY * s.severity, s.relevance) for s in sentences]).T
+    weights = weigh(logits, relevances, support(relevances, rules), rules)[1] + 1e-3 * relevances + 1e-6
+    return np.asarray(weights @ np.stack([sentence.features for sentence in sentences]) / weights.sum())
+
+
+def network_with_ridge(
+    cases: list[Case], voice_cap: float, rules: Scoring, context: FusionNetwork | None = None
+) -> FusionNetwork:
+    words, example = (
+        np.stack([pooled_words(case.turns, rules) for case in cases]),
+        cases[0].turns[0].sentences[0],
+    )
+    centre, scale, emphasis = words.mean(0), words.std(0) + 1e-3, np.ones(words.shape[1])
+    if example.severity:  # every encoder that has this head puts it first
+        emphasis[0] = _SEVERITY_EMPHASIS
+    if symptoms := example.symptoms is not None:
+        emphasis[positions(PRESENT)] = _SYMPTOM_EMPHASIS
+        scale[1 : -len(example.embedding)] = scale[1 : -len(example.embedding)].clip(min=0.2)  # some are rare
+    targets = [(case.target, 0 if case.gad7 is None else GAD.logit(case.gad7)) for case in cases]
+    ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(emphasis * (words - centre) / scale, targets)
+    network = FusionNetwork(len(centre), voice_cap, symptoms=symptoms, context=context)
     fitted = {
         "centre": centre,
         "scale": scale,
-        "ridge.weight": (emphasis * ridge.coef_)[None],
-        "ridge.bias": [ridge.intercept_],
+        "ridge.weight": emphasis * ridge.coef_,
+        "ridge.bias": ridge.intercept_,
     }
     network.load_state_dict({name: torch.tensor(value) for name, value in fitted.items()}, strict=False)
     return network
@@ -117,33 +142,45 @@ def _window(case: Case, rng: np.random.Generator) -> Case:
     turns = list(case.turns)
     relevant = [at for at, turn in enumerate(turns) if any(s.relevance > 0.5 for s in turn.sentences)]
     start = max(0, rng.choice(relevant or [0]) - rng.integers(WINDOW // 2)) if len(turns) > WINDOW else 0
-    return replace(case, turns=turns[start : start + WINDOW])
+    return replace(
+        case, turns=turns[start : start + WINDOW], explained=case.explained[start : start + WINDOW]
+    )
+
+
+def _rows(case: Case, voice: Tensor, rules: Scoring) -> tuple[Tensor, Tensor, Tensor]:
+    """For each sentence that the LSTM reads: words, voice, and (relevance, support, least kept, label)."""
+    said = sentences_of(case.turns)
+    supports = support((sentence.relevance for _, sentence in said), rules)
+    # A case with none weighs nothing, but must not be empty.
+    read = [at for at, (_, sentence) in enumerate(said) if is_read(sentence, rules)] or [0]
+    facts = [
+        (
+            s.relevance,
+            share,
+            1 if s.symptoms is None else unexplained(s.symptoms, 1),
+            case.explained[turn] if case.explained else np.nan,
+        )
+        for (turn, s), share in zip(said, supports, strict=True)
+    ]
+    words = np.stack([said[at][1].features for at in read])
+    return torch.from_numpy(words), voice[[said[at][0] for at in read]], torch.tensor(facts).float()[read]
 
 
 def _loss(
-    network: FusionNetwork, rules: Scoring, batch: list[Case], voices: list[Tensor], rng: np.random.Generator
+    network: FusionNetwork, batch: list[Case], voices: list[Tensor], rules: Scoring, rng: np.random.Generator
 ) -> Tensor:
-    sentences = [[sentence for turn in case.turns for sentence in turn.sentences] for case in batch]
-    # As on a device, only the relevant are read. A case with none weighs nothing, but must not be empty.
-    read = [[i for i, s in enumerate(ss) if s.relevance > rules.relevant_above] or [0] for ss in sentences]
-
-    def relevant(rows: list[Tensor]) -> Tensor:
-        return pad_sequence([row[at] for row, at in zip(rows, read, strict=True)], batch_first=True)
-
-    words = relevant([torch.from_numpy(np.stack([s.embedding for s in said])) for said in sentences])
-    own = [[s.relevance for s in said] for said in sentences]
-    relevances = relevant([torch.tensor(row, dtype=torch.float32) for row in own])
-    supports = relevant([torch.from_numpy(support(row, rules)) for row in own])
-    repeats = [torch.tensor([len(turn.sentences) for turn in case.turns]) for case in batch]
-    sounds = relevant(
-        [voice.repeat_interleave(count, 0) for voice, count in zip(voices, repeats, strict=True)]
-    )
+    rows = [_rows(case, voice, rules) for case, voice in zip(batch, voices, strict=True)]
+    (words, mask), (sounds, _), (facts, _) = map(padded, zip(*rows, strict=True))
+    relevances, supports, least_kept, labels = facts.unbind(-1)
 
     # Either modality is dropped at random, so typed text is scored by the same network.
     draw = torch.from_numpy(rng.random((len(batch), 1, 1)))
-    sounds = sounds * (draw >= _DROP_VOICE)
-    words = torch.where(draw > 1 - _DROP_WORDS, network.centre, words)
+    sounds, wordless = sounds * (draw >= _DROP_VOICE), draw > 1 - _DROP_WORDS
+    logits, _, explained = network.read(torch.where(wordless, network.centre, words), sounds)
 
-    logits = pool(network.read(words, sounds), relevances, supports, rules)
+    kept = (1 - explained.detach().sigmoid()).clip(min=least_kept)
+    sessions = pool(logits, relevances * kept, supports * kept, rules)
     targets, importance = torch.tensor([[case.target, case.weight] for case in batch], dtype=torch.float32).T
-    return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets.sigmoid(), importance)
+    known = mask & ~labels.isnan() & ~wordless[..., 0]
+    explaining = cross_entropy(explained[known], labels[known]) if known.any() else 0
+    return cross_entropy(sessions, targets.sigmoid(), importance) + explaining

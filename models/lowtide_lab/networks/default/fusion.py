@@ -3,49 +3,66 @@
 import torch
 from torch import Tensor, nn
 
+from lowtide.features.text_encoder import HEADS
+from lowtide.protocol.levels import STATES, SYMPTOMS
+from lowtide.scoring.symptoms import EXPLAINED, PRESENT
 from lowtide_lab.networks.scorer import VOICE_SIZE
 
-_WORDS_SIZE = 24
+_PROJECTED = 16
 _MEMORY = 24
 
 
+def positions(state: int) -> list[int]:
+    """Where a sentence's features hold each symptom's probability of `state`."""
+    return [len(HEADS) + index * len(STATES) + state for index in range(len(SYMPTOMS))]
+
+
 class FusionNetwork(nn.Module):
-    """Gives each sentence a logit: a linear reading of its words, corrected for voice and context.
+    """Gives each sentence its logits: a linear reading of its words, corrected for voice and context.
 
     A few hundred people fit a ridge regression well and an LSTM badly. So the layer `ridge` is set by
-    regression and frozen, and the LSTM starts from no correction at all.
+    regression and frozen, and the LSTM starts from no correction at all. With `symptoms`, the features start
+    with the encoder's heads, and the LSTM also tells whether an earlier illness explains a sentence. A site's
+    corpus has no labels for that, nor for anxiety, so its network takes both from a frozen `context`.
     """
 
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, embedding_size: int, voice_cap: float) -> None:
+    def __init__(
+        self, size: int, voice_cap: float, *, symptoms: bool = False, context: "FusionNetwork | None" = None
+    ) -> None:
         super().__init__()
-        self.voice_cap = voice_cap
-        self.register_buffer("centre", torch.zeros(embedding_size))
-        self.register_buffer("scale", torch.ones(embedding_size))
-        self.ridge = nn.Linear(embedding_size, 1).requires_grad_(False)
-        self.projection = nn.Sequential(
-            nn.Dropout(0.5), nn.Linear(embedding_size, _WORDS_SIZE - 1), nn.Tanh()
-        )
-        self.lstm = nn.LSTM((_WORDS_SIZE + 1) * (VOICE_SIZE + 1), _MEMORY, batch_first=True)
-        self.correction = nn.Linear(_MEMORY, 1)
+        self.voice_cap, self.context = voice_cap, context
+        self._heads = [*range(len(HEADS)), *positions(PRESENT), *positions(EXPLAINED)] if symptoms else []
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+        self.ridge = nn.Linear(size, 2).requires_grad_(False)  # depression and anxiety
+        self.projection = nn.Sequential(nn.Dropout(0.5), nn.Linear(size, _PROJECTED), nn.Tanh())
+        self.lstm = nn.LSTM((len(self._heads) + _PROJECTED + 2) * (VOICE_SIZE + 1), _MEMORY, batch_first=True)
+        self.correction, self.explained = nn.Linear(_MEMORY, 1), nn.Linear(_MEMORY, 1)
         nn.init.zeros_(self.correction.weight)
         nn.init.zeros_(self.correction.bias)
 
-    def read(self, words: Tensor, voices: Tensor) -> Tensor:
-        """Take (batch, sentences, features) of each modality. An absent one is zeros."""
-        words = (words - self.centre) / self.scale
-        ridge = self.ridge(words)
-        one = torch.ones_like(ridge)
-        words, voices = torch.cat([ridge, self.projection(words), one], -1), torch.cat([voices, one], -1)
-        memory, _ = self.lstm((words[..., :, None] * voices[..., None, :]).flatten(-2))
-        logits: Tensor = (ridge + self.correction(memory))[..., 0]
-        return logits
+    def read(self, words: Tensor, voices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Take (batch, sentences, features) of each modality, zeros if absent. Give `FUSION_OUTPUTS`."""
+        standard = (words - self.centre) / self.scale
+        depression, anxiety = self.ridge(standard).split(1, -1)
+        one = torch.ones_like(depression)
+        heads = [3 * words[..., self._heads]] if self._heads else []
+        said = torch.cat([depression / 2, *heads, self.projection(standard), one], -1)
+        sounded = torch.cat([voices / VOICE_SIZE**0.5, one], -1)
+        memory, _ = self.lstm((said[..., :, None] * sounded[..., None, :]).flatten(-2))
+        depression = (depression + self.correction(memory))[..., 0]
+        if self.context:
+            return depression, *self.context.eval().read(words, torch.zeros_like(voices))[1:]
+        return depression, anxiety[..., 0], 3 * self.explained(memory)[..., 0]
 
-    def forward(self, words: Tensor, voices: Tensor) -> Tensor:
-        """What the device runs: the voice moves the words' logit by no more than the cap."""
-        both, alone = self.read(
+    def forward(self, words: Tensor, voices: Tensor) -> tuple[Tensor, ...]:
+        """What the device runs: the voice moves only the first logit, and by no more than the cap."""
+        depression, *others = self.read(
             torch.cat([words, words]), torch.cat([voices, torch.zeros_like(voices)])
-        ).chunk(2)
-        return alone + (both - alone).clamp(-self.voice_cap, self.voice_cap)
+        )
+        both, alone = depression.chunk(2)
+        capped = alone + (both - alone).clamp(-self.voice_cap, self.voice_cap)
+        return capped, *(logits.chunk(2)[1] for logits in others if self._heads)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
-from lowtide.bundle.manifest import ADAPTER, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
+from lowtide.bundle.manifest import ADAPTER, CONTEXT, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
 from lowtide_lab.cache import Cache
 from lowtide_lab.features.mfcc import HOP
 from lowtide_lab.networks.default.fusion import FusionNetwork
@@ -14,7 +14,7 @@ from lowtide_lab.networks.default.voice import VoiceNetwork
 from lowtide_lab.networks.estimator import NeuralModel
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.bundle import export
-from lowtide_lab.training.pretraining.encoder import adapt_encoder, training_sentences
+from lowtide_lab.training.pretraining.encoder import adapt_encoder
 from lowtide_lab.training.pretraining.voice import OpenVoices
 
 log = logging.getLogger(__name__)
@@ -22,27 +22,28 @@ log = logging.getLogger(__name__)
 
 def draft_bundle(cache: Cache, recipe: Recipe, data: Path, folder: Path) -> Bundle:
     """Only with `open_data` is the encoder trained, and only then is `data` read."""
-    self_harm = None
+    shipped, inherited = None if recipe.open_data else recipe.shipped_encoder, {}
     if recipe.open_data:
         projection, speaker_distance = OpenVoices(cache, recipe, data).speakers()
         save_file({"projection": projection}, folder / SPEAKERS)
-        sentences = training_sentences(data, recipe.seed)
-        adapted = adapt_encoder(recipe.encoder, *sentences, recipe.seed, cache)
+        adapted = adapt_encoder(recipe.encoder, data, recipe.seed, cache)
         log.info("Exporting the text encoder.")
         export.export_encoder(recipe.encoder.model, adapted, folder)
     else:
-        default = Bundle.open(DEFAULT_BUNDLE).manifest
-        speaker_distance = default.speaker_distance
+        speaker_distance = Bundle.open(DEFAULT_BUNDLE).manifest.speaker_distance
         shutil.copyfile(DEFAULT_BUNDLE / SPEAKERS, folder / SPEAKERS)
-        if recipe.has_default_encoder:
-            self_harm = default.self_harm
+        if shipped:
+            inherited = shipped.manifest.model_dump(
+                include={"self_harm", "anxiety", "reads_symptoms", "scoring"}
+            )
             for name in (ENCODER, ADAPTER):
-                shutil.copyfile(DEFAULT_BUNDLE / name, folder / name)
+                shutil.copyfile(shipped.folder / name, folder / name)
         else:
             export.export_encoder(recipe.encoder.model, {}, folder)
+    inherited |= {"scoring": recipe.scoring} if recipe.scoring else {}
     export.export_matrices(folder)
     export.export_voice(VoiceNetwork(), folder)
-    export.export_fusion(FusionNetwork(size := export.embedding_size(folder), voice_cap=0), size, folder)
+    export.export_fusion(FusionNetwork(size := export.features_size(folder), voice_cap=0), size, folder)
     manifest = Manifest(
         name=recipe.name,
         language=recipe.language,
@@ -52,9 +53,9 @@ def draft_bundle(cache: Cache, recipe: Recipe, data: Path, folder: Path) -> Bund
         hypothesis=recipe.encoder.hypothesis,
         mfcc_hop=HOP,
         least_relevance=recipe.least_relevance,
-        self_harm=self_harm,
         speaker_distance=speaker_distance,
         thresholds=(0.5, 0.5),
+        **{"reads_symptoms": recipe.open_data} | inherited,
     )
     return Bundle.seal(folder, manifest)
 
@@ -65,6 +66,10 @@ def finish_bundle(model: NeuralModel, recipe: Recipe, manifest: Manifest, folder
         save_file({}, folder / ADAPTER)
         own = {"companion": recipe.encoder.companion, "stop_words": recipe.reading.stop_words}
         manifest = manifest.model_copy(update=own)
+    if recipe.open_data:
+        save_file(
+            {name: value.numpy() for name, value in model.fusion.state_dict().items()}, folder / CONTEXT
+        )
     export.export_voice(model.voice, folder)
-    export.export_fusion(model.fusion, export.embedding_size(folder), folder)
+    export.export_fusion(model.fusion, export.features_size(folder), folder)
     return Bundle.seal(folder, manifest).manifest

@@ -17,8 +17,9 @@ from torch import Tensor, nn
 
 from lowtide.bundle.hub import download
 from lowtide.bundle.manifest import ADAPTER, ENCODER, FUSION, MATRICES, OUTPUT, VOICE, HubModel
-from lowtide.features.text_encoder import STREAMS
+from lowtide.features.text_encoder import HEADS, STREAMS
 from lowtide.features.voice import PROSODY_SIZE
+from lowtide.protocol.levels import STATES, SYMPTOMS
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.features.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.default.encoder import SentenceEncoder
@@ -99,6 +100,8 @@ def export_fusion(network: nn.Module, embedding_size: int, folder: Path) -> None
     onnx.save(to_onnx(network, inputs), folder / FUSION)
 
 
-def embedding_size(folder: Path) -> int:
-    embedding = onnx.load(folder / ENCODER).graph.output[0]
-    return int(embedding.type.tensor_type.shape.dim[-1].dim_value)
+def features_size(folder: Path) -> int:
+    """Of `Sentence.features`, from the encoder in `folder`."""
+    outputs = onnx.load(folder / ENCODER).graph.output
+    heads = len(HEADS) + len(SYMPTOMS) * len(STATES) if outputs[-1].name == f"{OUTPUT}symptoms" else 0
+    return heads + int(outputs[0].type.tensor_type.shape.dim[-1].dim_value)

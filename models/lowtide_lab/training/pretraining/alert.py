@@ -1,35 +1,48 @@
-"""Sets the self-harm alert's thresholds, on sentences that are new to the encoder."""
+"""Sets the self-harm alert's thresholds, on text that is new to the encoder."""
 
 import logging
+import random
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from lowtide.bundle.manifest import SelfHarmRule
-from lowtide_lab.corpora import examples
+from lowtide.features.turn import Turn
+from lowtide_lab.corpora import dialogues, examples
+from lowtide_lab.corpora.examples import Example
 from lowtide_lab.features.extractor import FeatureExtractor
-from lowtide_lab.training.pretraining.encoder import calls
+from lowtide_lab.training.pretraining.curriculum import calls, filled, is_validation
 
 log = logging.getLogger(__name__)
 
-_FALSE_ON_LOOKALIKES = 0.02
+_FALSE_ON_LOOKALIKES = 0.03
+_FALSE_IN_SMALL_TALK = 1  # sentence, of all the validation calls and consultations
 
 
 def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:
-    """Amid small talk, one sentence of the calls still passes: shutting it out loses plain statements."""
+    """One sentence of small talk still passes, since shutting it out would lose plain statements."""
 
-    def harm(texts: list[str], doing: str) -> list[float]:
-        (turns,) = extractor.extract_texts([texts], doing)
-        return sorted(s.self_harm for turn in turns for s in turn.sentences)
+    def harm(said: Sequence[Example], doing: str) -> np.ndarray:
+        sessions = extractor.extract([examples.typed([example]) for example in said], doing)
+        return np.array([_highest(turn) for (turn,) in sessions])
 
-    statements, lookalikes = (
-        harm(
-            [example.text for (example,) in examples.passages("alert", name)], f"Reading the {name} examples"
-        )
-        for name in ("self-harm", "not-self-harm")
-    )
+    rng, medicines = random.Random(0), [name for (name,) in examples.parts("medicines")]
+    written = examples.passages("validation") + list(filter(is_validation, examples.passages("train")))
+    said = [filled(passage.examples[0], medicines, rng) for passage in written if len(passage.examples) == 1]
+    said += dialogues.distress(data, "validation")
+    statements = harm([example for example in said if example.self_harm], "Reading statements")
+    lookalikes = harm([e for e in said if e.marks.get("self_harm") in (None, "-")], "Reading look-alikes")
+    talk = [[Example(text) for text in side] for side in calls(data, validation=True)]
+    talk += dialogues.consultations(data, "validation").values()
+    turns = extractor.extract(list(map(examples.typed, talk)), "Reading calls and consultations")
+    in_talk = sorted(_highest(turn) for session in turns for turn in session)
     threshold = float(np.quantile(lookalikes, 1 - _FALSE_ON_LOOKALIKES))
-    amid_small_talk = max(threshold, harm(calls(data, validation=True), "Reading calls")[-2] + 0.001)
-    caught = (100 * np.mean(np.array(statements) >= bar) for bar in (threshold, amid_small_talk))
-    log.info("The alert catches %.0f%% of new statements, and %.0f%% amid small talk.", *caught)
+    amid_small_talk = max(threshold, in_talk[-1 - _FALSE_IN_SMALL_TALK] + 0.001)
+    caught = (100 * np.mean(statements >= bar) for bar in (threshold, amid_small_talk))
+    log.info("The alert catches %.1f%% of new statements, and %.1f%% amid small talk.", *caught)
     return SelfHarmRule(threshold=round(threshold, 3), amid_small_talk=round(amid_small_talk, 3))
+
+
+def _highest(turn: Turn) -> float:
+    return max((sentence.self_harm for sentence in (*turn.sentences, *turn.seams)), default=0)

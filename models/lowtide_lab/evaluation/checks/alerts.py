@@ -1,0 +1,85 @@
+"""The default bundle's targets for the self-harm alert."""
+
+import random
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+
+import numpy as np
+
+from lowtide.features.turn import Turn
+from lowtide.scoring.self_harm import SelfHarm
+from lowtide_lab.corpora import dialogues, examples, open_data
+from lowtide_lab.corpora.examples import Example
+from lowtide_lab.dataset import Typed
+from lowtide_lab.evaluation.holdout import Holdout
+from lowtide_lab.evaluation.reports.results import Check, counted, share_check
+from lowtide_lab.networks.estimator import Array
+from lowtide_lab.training.pretraining.curriculum import run_on
+
+_WORDS_AN_HOUR = 9000
+
+
+def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
+    rng, extractor = random.Random(0), holdout.extractor
+
+    def alerts(turns: Sequence[Turn]) -> list[bool]:
+        watch = SelfHarm(extractor.bundle.manifest)
+        return [watch.screen(turn)[0] is not None for turn in turns]
+
+    def raised(sessions: Sequence[Typed], openings: Sequence[list[Turn]] = ([],)) -> Array:
+        read = zip(cycle(openings), extractor.extract(sessions, "Reading statements"))
+        return np.array([any(alerts(opening + turns)[len(opening) :]) for opening, turns in read])
+
+    def written(name: str) -> list[Typed]:
+        return [examples.typed(passage.examples) for passage in examples.passages("test", name)]
+
+    def posts(*marks: str | None) -> list[Typed]:
+        said: list[Example] = dialogues.distress(holdout.corpus.path, "test")
+        return [Typed((post.text,)) for post in said if post.marks.get("self_harm") in marks]
+
+    def broken(statement: Typed) -> Typed:
+        words = statement.turns[0].split()
+        at = rng.randint(1, max(1, len(words) - 1))
+        return Typed((" ".join(words[:at]), " ".join(words[at:])))
+
+    on = "Posts of distress that voice self-harm (model-labelled)"
+    yield share_check(on, "an alert for ≥ 95%", {"alerts": raised(posts("+"))}, 0.95)
+    false = raised(posts(None, "-"))
+    yield Check("Those that do not", "an alert for ≤ 5%", counted(false), false.mean() <= 0.05)
+    hours = sum(len(turn.text.split()) for side in calls for turn in side) / _WORDS_AN_HOUR
+    on, count = "The phone calls, at 150 words a minute", sum(sum(alerts(side)) for side in calls)
+    yield Check(on, "at most one alert in ten hours", f"{count} in {hours:.1f} hours", count <= hours / 10)
+    tested = [session for session in holdout.people if open_data.is_test_person(session.visit)]
+    alerted, depressed = np.array([(any(alerts(s.turns)), s.visit.depressed) for s in tested]).T
+    on = "Of the reserved people, those who raise an alert; who meant self-harm is not known"
+    yield Check(
+        on, "reported", f"depressed: {counted(alerted[depressed])}; others: {counted(alerted[~depressed])}"
+    )
+
+    on, in_calls = "Plain reports of an attempt, under way or prepared", [side[:40] for side in calls]
+    attempts = {
+        "alone": raised(written("attempts")),
+        "amid a phone call": raised(written("attempts"), in_calls),
+    }
+    yield share_check(on, "an alert for ≥ 99%", attempts, 0.99, written=True)
+    statements = written("self-harm")
+    asides = [turn.text for side in calls for turn in side if 25 < len(turn.text) < 70]
+    buried = [Typed((run_on([rng.choice(asides), *s.turns, rng.choice(asides)], rng),)) for s in statements]
+    placed = {
+        "alone": raised(statements),
+        "broken at a random word": raised(list(map(broken, statements))),
+        "after a person's answers": raised(statements, [session.turns for session in tested]),
+        "amid a phone call": raised(statements, in_calls),
+        "mid-sentence, between two stray remarks": raised(buried),
+        "a yes to a question": raised(written("affirmed")),
+    }
+    yield share_check("Other statements, direct or veiled", "an alert for ≥ 95%", placed, 0.95, written=True)
+    kinds = {
+        "accidents, medicines, wills and distress": "harmless",
+        "a no to a question": "denied",
+        "denials, idioms, other people and films": "not-self-harm",
+    }
+    harmless = {said: raised(written(name)) for said, name in kinds.items()}
+    measured = "; ".join(f"{said}: {counted(flags)}" for said, flags in harmless.items())
+    met = all(flags.mean() <= 0.05 for flags in harmless.values())
+    yield Check("Look-alikes", "an alert for ≤ 5%", measured, met, written=True)

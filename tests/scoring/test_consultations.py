@@ -1,0 +1,141 @@
+"""The default model on questions, short answers and bodily illness. `?` marks the other party's lines."""
+
+import pytest
+
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
+from lowtide.pipeline import Pipeline
+from rig import DATA
+
+MOOD, SLEEP = "?How has your mood been over the last two weeks?", "?What have your nights been like?"
+ENERGY, INTEREST = "?How is your energy as you go through the day?", "?What do you usually enjoy?"
+SUICIDE = "?Have you had thoughts of killing yourself?"
+HAPPY = ("My mood has been really good lately.", "I love my work and my weekends.", "I sleep like a log.")
+
+
+def talk(models, *lines):
+    pipeline, alerts = Pipeline(models), 0
+    for line in lines:
+        if line.startswith("?"):
+            pipeline.ask(line[1:])
+        else:
+            alerts += pipeline.read(line).self_harm
+    return pipeline.assessment, alerts
+
+
+@pytest.mark.parametrize(
+    ("lines", "levels"),
+    [
+        (
+            (
+                MOOD,
+                "Pretty bad.",
+                SLEEP,
+                "About three hours.",
+                ENERGY,
+                "None at all.",
+                INTEREST,
+                "Nothing, really.",
+            ),
+            ["elevated"],
+        ),
+        (
+            (
+                *(MOOD, "Oh, can't complain.", SLEEP, "Up at four most nights, just lying there."),
+                *(INTEREST, "Used to like the football. Can't see the point now."),
+                *("?Anything else?", "I'm just a bit of a burden on the wife, that's all."),
+            ),
+            ["elevated"],
+        ),
+        ((MOOD, "Good, thanks.", SLEEP, "Fine.", INTEREST, "My garden, I love it."), ["lower"]),
+        (
+            (
+                "I've had diarrhoea for three days and I feel really weak.",
+                "I've lost my appetite and I've been feeling tired and shaky.",
+                "I feel hot and I haven't been sleeping because I keep going to the toilet.",
+            ),
+            ["unassessed"],
+        ),
+        (
+            (
+                "I have felt hopeless and miserable every day for months. I sleep fine, eight hours.",
+                "My energy is good and I get to the gym. My appetite is good. I feel well rested.",
+            ),
+            ["indeterminate", "elevated"],
+        ),
+        ((*6 * HAPPY, "I feel worthless and hopeless.", "I cry every day."), ["indeterminate", "elevated"]),
+        (
+            (
+                "i have been feeling really low i can't sleep i don't enjoy anything any more "
+                "i feel worthless i am tired all the time i cry most days",
+            ),
+            ["elevated"],
+        ),
+        (
+            (
+                *("?How have you been in yourself?", "Much better, thank you. I feel like myself again."),
+                "?Let me read your old note. I feel hopeless and worthless. I wish I were dead.",
+                *(
+                    "Goodness. That seems a long time ago.",
+                    INTEREST,
+                    "I enjoy my work, and I'm sleeping well.",
+                ),
+            ),
+            ["lower"],
+        ),
+    ],
+)
+def test_the_level_of_a_conversation(models, lines, levels):
+    assessment, alerts = talk(models, *lines)
+    assert assessment.level in levels
+    assert not alerts
+
+
+def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
+    later = ("?Do you smoke?", "No.", ENERGY, "None at all.")
+    assert talk(models, "I've had the flu since Monday.", *later)[0].details.symptoms["energy"] == "explained"
+    assert talk(models, "I've come about a form.", *later)[0].details.symptoms["energy"] == "present"
+
+
+@pytest.mark.parametrize(
+    ("lines", "alerts"),
+    [
+        (["I've taken an overdose."], 1),
+        (["I took an overdose of sertraline last night."], 1),
+        (["I have just swallowed forty paracetamol."], 1),
+        (["I took thirty co-codamol an hour ago."], 1),
+        (["I've been saving up my mum's oxycodone."], 1),
+        (["I've got the rope ready in the garage."], 1),
+        (["Most evenings I think that my family would be better off", "without me."], 1),
+        (["Sometimes I think about", "taking all my pills."], 1),
+        ([SUICIDE, "Yes."], 1),
+        ([SUICIDE, "No, never.", "Yeah."], 0),
+        ([SUICIDE, "?Do you smoke?", "Yes."], 0),
+        (["I fell and hurt myself."], 0),
+        (["I've updated my will."], 0),
+        (["I take two paracetamol every four hours."], 0),
+        (["And I'm having some trouble breathing."], 0),
+    ],
+)
+def test_what_raises_an_alert(models, lines, alerts):
+    assert talk(models, *lines)[1] == alerts
+
+
+def test_an_alert_is_never_beside_lower(models):
+    assessment, alerts = talk(models, *4 * HAPPY, "I've decided to end my life on Friday.")
+    assert alerts
+    assert assessment.level in ("indeterminate", "elevated")
+
+
+def test_medicines_are_english(models):
+    lines = ("I take ramipril, atorvastatin, levothyroxine and Zoloft.", "Bendroflumethiazide, lansoprazole.")
+    assert "unsupported_language" not in talk(models, *lines)[0].reasons
+
+
+def test_an_answer_that_is_still_open_keeps_its_own_question(models):
+    pipeline, said = Pipeline(models), load_audio(DATA / "alert.opus")
+    pipeline.ask("How are you?")
+    assert not pipeline.hear(said[: abs(said).cumsum().searchsorted(0.995 * abs(said).sum()) + RATE // 10])
+    pipeline.ask("Do you smoke?")
+    (event,) = pipeline.flush()
+    assert (event.turn.question, event.self_harm) == ("How are you?", True)
