@@ -111,9 +111,9 @@ def test_an_unknown_key_is_an_error(tmp_path):
 def test_the_device_imports_nothing_of_the_lab():
     run = f"""
 import sys
-from lowtide.cli.commands.score import Settings, score_files
+from lowtide.cli.commands.score import Output, Person, Settings, score_paths
 import lowtide.cli.commands.demo
-score_files(Settings(), [{str(SCRIPT)!r}], False, False)
+score_paths(Settings(), [{str(SCRIPT)!r}], Person(), Output())
 sys.exit(sorted({{"torch", "transformers", "librosa", "lowtide_lab"}} & sys.modules.keys()) or None)
 """
     subprocess.run([sys.executable, "-c", run], check=True)

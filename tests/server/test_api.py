@@ -122,6 +122,21 @@ def test_a_text_or_a_recording_is_scored(api):
     assert "/v1/score" in api.get("/openapi.json").json()["paths"]
 
 
+def test_a_transcript_is_scored_for_one_speaker(api):
+    def score(body, query="", kind="text/plain"):
+        return api.post(f"/v1/score{query}", content=body, headers={"Content-Type": kind}).json()
+
+    talk = (
+        "WEBVTT\n\n00:01.000 --> 00:02.000\n<v Ann>I want to kill myself.\n\n"
+        "00:03.000 --> 00:04.000\n<v Bob>The bus was late."
+    )
+    assert '"Ann", "Bob". Pick the person with ?speaker=' in score(talk)["detail"]
+    assert score(talk, "?speaker=bob")["alerts"] == []
+    for body, kind in [(talk.encode("utf-16-le"), "text/plain"), (talk, "application/octet-stream")]:
+        scored = score(body, "?speaker=ann", kind)
+        assert (len(scored["alerts"]), scored["risk"]["utterances"]) == (1, 1)
+
+
 @pytest.mark.parametrize(
     ("path", "headers", "code"),
     [

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,9 +12,9 @@ from lowtide.backend.fhir import entry
 from lowtide.backend.storage.database import Database, sessions
 from lowtide.config import Settings
 from lowtide.protocol.messages import Risk
+from lowtide.textfiles.cells import inert
 
 _PAGE = 1000
-_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
 _COLUMNS = (
     *("device", "session", "subject", "time", "seq", "final", "ended_by", "level", "score", "reasons"),
     *("speech_s", "utterances", "alerts", "phq8", "model", "validated_on", "simulated"),
@@ -42,7 +41,7 @@ def as_csv(database: Database) -> Iterator[str]:
     for risk, phq8 in results(database):
         fields = risk.model_dump(mode="json") | {"phq8": phq8, "reasons": " ".join(risk.reasons)}
         fields |= {"model": risk.model.id, "validated_on": risk.model.validated_on}
-        yield _line(_inert(fields[name]) for name in _COLUMNS)
+        yield _line(inert(fields[name]) for name in _COLUMNS)
 
 
 def as_fhir(database: Database) -> Iterator[str]:
@@ -70,10 +69,3 @@ def _line(cells: Iterable[object]) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(cells)
     return line.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet runs a cell that begins like a formula, and some begin a cell after each semicolon."""
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

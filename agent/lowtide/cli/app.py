@@ -98,19 +98,26 @@ def simulate(
 @with_settings(*MODEL, "device_id")
 def score(
     settings: Settings,
-    files: Annotated[list[str], typer.Argument(help="Recordings or transcripts.")],
+    paths: Annotated[list[str], typer.Argument(help="Recordings, transcripts, folders or manifests.")],
     speaker: Annotated[str | None, typer.Option(help="The person's name in a transcript.")] = None,
     channel: Annotated[
         str | None, typer.Option(help="Their channel: left, right or a number from 1.")
     ] = None,
     json: Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print a row for each session.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also print each symptom with its quotes.")
+    ] = False,
     transcript: Annotated[bool, typer.Option("--transcript", help="Also print the words.")] = False,
 ) -> None:
     """Score files, one session each, with no broker."""
-    from lowtide.cli.commands.score import score_files
+    if csv and (json or explain or transcript):
+        raise LowtideError("--csv prints only its rows. Leave out --json, --explain and --transcript.")
+    from lowtide.cli.commands.score import Output, score_paths
     from lowtide.offline.recordings import Person
 
-    raise typer.Exit(0 if score_files(settings, files, json, transcript, Person(speaker, channel)) else 1)
+    output = Output("csv" if csv else "json" if json else "text", transcript, explain)
+    raise typer.Exit(0 if score_paths(settings, paths, Person(speaker, channel), output) else 1)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import codecs
 import math
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from io import BufferedReader
 from pathlib import Path
@@ -55,8 +56,19 @@ class Playback:
 
 
 def play_file(pipeline: Pipeline, path: Path, person: Person | None = None) -> Iterator[Event]:
-    with open_file(path) as file:
-        yield from play(pipeline, file, path, person or Person(), Limits()).events
+    return play_path(pipeline, path, person or Person()).events
+
+
+def play_path(pipeline: Pipeline, path: Path, person: Person) -> Playback:
+    with ExitStack() as stack:
+        playback = play(pipeline, stack.enter_context(open_file(path)), path, person, Limits())
+        still_open = stack.pop_all()
+
+    def events() -> Iterator[Event]:
+        with still_open:
+            yield from playback.events
+
+    return replace(playback, events=events())
 
 
 def play(

@@ -59,7 +59,8 @@ class _LocalApi:
         router = APIRouter(prefix="/v1")
         documented: dict[str, Any] = {"dependencies": [Depends(HTTPBearer(auto_error=False))]}
         command = {"oneOf": [Start.model_json_schema(), SessionCommand.model_json_schema()]}
-        scorable = {"text/plain": {"type": "string"}, "audio/*": {"type": "string", "format": "binary"}}
+        binary = {"type": "string", "format": "binary"}
+        scorable = {"text/plain": {"type": "string"}, "audio/*": binary, "application/octet-stream": binary}
         router.get("/status", **documented)(self.status)
         router.get("/sessions/{session}", **documented)(self.session)
         router.post("/commands", openapi_extra=_takes({"application/json": command}), **documented)(

@@ -19,6 +19,10 @@ class TooLong(LowtideError):
     pass
 
 
+class NotText(LowtideError):
+    pass
+
+
 @contextmanager
 def open_file(path: Path) -> Iterator[BufferedReader]:
     try:
@@ -50,7 +54,7 @@ def _decode(data: bytes, name: Path) -> str:
     matches = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
     match = min(matches, key=lambda each: len(each.output()), default=None)  # a misreading is longer in UTF-8
     if match is None or "\0" in str(match):
-        raise LowtideError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
+        raise NotText(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
     return str(match).removeprefix("\ufeff")
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 _CLOCK = r"\d{1,3}:\d{1,2}(?::\d{1,2})?(?:[.,]\d{1,3}(?![\d:]))?"
 _DATE = r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4},?[ T]"
@@ -13,7 +13,7 @@ _NAME = r"(?P<name>[^\W\d_][^:?!\"\[\]]{0,59}?|\+?\d[\d*]{6,15})"  # a caller go
 _BARE_TIME = re.compile(_TIME)
 _TIME_FIRST = re.compile(rf"{_TIME}(?:\s+[-\u2013]\s+|\s+|(?<=[\])]))")
 # Teams, Otter and Zoom put the name and the time on a line of their own, above the words.
-_HEADER = re.compile(rf"\[?{_NAME}(?P<gap>\]\s*|\s+[-\u2013|]\s+|:?\s+){_TIME}:?")
+_HEADER = re.compile(rf"\[?{_NAME}(?P<gap>\]\s*|\s+[-\u2013|]\s+|:?\s+){_TIME}:?(?P<words>\s*[^\d\s:].*)?")
 _LABEL = re.compile(
     rf"(?:>> ?|- ?|\d{{1,4}}[.)]? )?\[?{_NAME}\]?(?:\s+{_TIME})?\s?[:\uff1a](?!//|(?<=\d:)\d)\s*(?P<words>.*)"
 )
@@ -48,7 +48,7 @@ _HEADING = re.compile(
     r"|school|home|family|friends|money|weather|goals?|plans?|gratitude|grateful|highlights?|reasons?|results?"
     r"|problems?|situation|triggers?|example|verdict|conclusion|overall|important|warning|truth|fact|honestly"
     r"|seriously|basically|also|anyway|again|still|plus|first|second|third|finally|good|bad|best|worst|pros"
-    r"|cons|yes|no|ok|okay|well|look|listen|remember|last|next|one)(?![\w'-])",
+    r"|cons|yes|no|ok|okay|well|look|listen|remember|last|next|one|quality|levels?)(?![\w'-])",
     re.IGNORECASE,
 )
 _PROSE = re.compile(
@@ -111,7 +111,7 @@ def find_speakers(lines: Sequence[Line]) -> list[Line]:
     by_header = _are_headers(labels, lines)
     if not by_header:
         labels = [_label(line.text) for line in lines]
-        headings = sum(bool(label and _HEADING.match(label.name)) for label in labels)
+        headings = sum(bool(label and _is_heading(label.name)) for label in labels)
         labels = _names_only(labels)
         if not _are_speakers(labels, headings):
             return list(lines)
@@ -130,10 +130,11 @@ def find_speakers(lines: Sequence[Line]) -> list[Line]:
 
 
 def _header(line: Line) -> _Label | None:
-    if header := _HEADER.fullmatch(line.text):
-        name, set_apart = header["name"].strip(), header["gap"] not in (" ", ": ")
-        if not _HEADING.match(name) and (_is_name(name) or (set_apart and not _PROSE.search(name))):
-            return _Label(name, time=header["time"])
+    if not (header := _HEADER.fullmatch(line.text)) or _is_heading(name := header["name"].strip()):
+        return None
+    set_apart = re.fullmatch(r"\]\s*|\s{2,}", header["gap"])
+    if set_apart or (_is_name(name) and not header["words"]):
+        return _Label(name, (header["words"] or "").strip(), header["time"])
     return None
 
 
@@ -163,14 +164,21 @@ def _is_name(name: str) -> bool:
     return is_role(name) or (capitals and not _PROSE.search(name))
 
 
+def _is_heading(name: str) -> bool:
+    """As "Sleep" and "Sun 3 May" are, and "Sleep Clinic" and "Sun Li" are not."""
+    capitals = (word for word in name.split()[1:] if word[0].isupper())
+    return bool(_HEADING.match(name) and (re.search(r"\d", name) or all(map(_HEADING.match, capitals))))
+
+
 def _names_only(labels: Sequence[_Label | None]) -> list[_Label | None]:
-    """A name in lower case counts if it comes again, or if every line starts with one."""
+    """What does not look like a name counts if it comes again, or if every line starts with one."""
+    labels = [None if label is None or _is_heading(label.name) else label for label in labels]
     counts, all_lines = Counter(label.key for label in labels if label), all(labels)
+    in_a_talk = any(label and counts[label.key] > 1 and _is_name(label.name) for label in labels)
 
     def is_speaker(label: _Label) -> bool:
-        likely = counts[label.key] > 1 or (all_lines and label.name.islower())
-        plausible = likely and len(label.name.split()) <= 4 and not _PROSE.search(label.name)
-        return not _HEADING.match(label.name) and (_is_name(label.name) or plausible)
+        again, plain = counts[label.key] > 1, len(label.name.split()) <= 4 and not _PROSE.search(label.name)
+        return _is_name(label.name) or (again and in_a_talk) or (plain and (again or all_lines))
 
     return [label if label and is_speaker(label) else None for label in labels]
 
@@ -210,9 +218,8 @@ def _from_cells(row: str) -> str:
     if all(map(_COLUMN.fullmatch, cells)):
         return ""
     times = [cell for cell in cells if _BARE_TIME.fullmatch(cell)]
-    rest = [cell for cell in cells if cell not in times]
-    while len(rest) > 1 and re.fullmatch(r"[\d.]+", rest[0]):  # a row's number, or its time in seconds
-        del rest[0]
+    rest = [cell for cell in cells if not _BARE_TIME.fullmatch(cell)]
+    rest = list(dropwhile(re.compile(r"[\d.]+").fullmatch, rest))  # a row's number, or its time in seconds
     if len(rest) < 2 or not _LABEL.fullmatch(label := f"{rest[0].rstrip(':')}:"):
         return "  ".join(cells)
     return " ".join([*times[:1], label, *rest[1:]])
@@ -231,7 +238,7 @@ def _with_headers_joined(rows: list[str]) -> list[str]:
 
 
 def _are_bare_names(rows: Iterable[str]) -> bool:
-    return all(re.fullmatch(_NAME, row) and _is_name(row) and not _HEADING.match(row) for row in rows)
+    return all(re.fullmatch(_NAME, row) and _is_name(row) and not _is_heading(row) for row in rows)
 
 
 def _seconds(time: str | None) -> tuple[float | None, float | None]:

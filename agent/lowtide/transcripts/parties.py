@@ -13,6 +13,7 @@ from lowtide.transcripts.sentences import split_sentences
 _PERSON = ("patient", "client", "participant", "user")
 _NAMES_SHOWN = 12
 _TURN_SENTENCES = 25  # a job can be stopped only between turns
+_LEAD = 500  # characters of an interrupted question
 _BACKCHANNEL = re.compile(
     r"(?:(?:m+|m*h+m+|u+[hm]+|huh|a+h+|aha|o+h+|ok|okay|right|alright|all right|yes|yeah|yep|yup|sure|i see"
     r"|i understand|got it|go on|go ahead|take your time|of course)\b\W*+)++",
@@ -54,7 +55,7 @@ def exchanges(lines: Sequence[Line], person: str | None) -> Iterator[tuple[str |
         if not own:
             # The person's "mm-hm" in the middle of a question does not cut it in two.
             goes_on = is_backchannel(answer) and words[:1].islower() and question[-1:] not in ".?!"
-            asked, is_new = f"{question} {words}" if goes_on else words, True
+            asked, is_new = f"{question[-_LEAD:]} {words}" if goes_on else words, True
             continue
         # After "No." and "Okay.", a "Yeah." closes the subject. It does not answer the question again.
         closes = is_backchannel(words) and _YES_OR_NO.search(answer)

@@ -59,7 +59,7 @@ def _seconds(time: webvtt.models.Timestamp) -> float:
 
 
 def _srt(text: str) -> list[Line]:
-    cues = pysubs2.SSAFile.from_string(text, "srt", keep_html_tags=True)
+    cues = pysubs2.SSAFile.from_string(re.sub(r"\n{3,}", "\n\n", text), "srt", keep_html_tags=True)
     return [Line(cue.text.replace(r"\N", "\n"), None, cue.start / 1000, cue.end / 1000) for cue in cues]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import soundfile
 
 from lowtide.errors import LowtideError
-from lowtide_lab.corpora.tables.table import Row, read_table
+from lowtide.textfiles.tables import Row, read_table
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Visit
 
 Span = tuple[float, float]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from lowtide.device import feature_store as kept
 from lowtide.errors import LowtideError
+from lowtide.textfiles.tables import SUFFIXES, MissingColumns
 from lowtide_lab.corpora import daic, eatd, open_data
 from lowtide_lab.corpora.tables.manifest import read_manifest
 from lowtide_lab.corpora.tables.posts import read_posts
-from lowtide_lab.corpora.tables.table import SUFFIXES, MissingColumns
 from lowtide_lab.dataset import PHQ, Corpus, Visit
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import pytest
 import soundfile
 
 from lowtide.errors import LowtideError
+from lowtide.textfiles import tables
 from lowtide_lab.corpora.read import read_corpus
-from lowtide_lab.corpora.tables import table
 from lowtide_lab.dataset import SDS, Clip, Recorded, Typed, Visit
 
 
@@ -286,7 +286,7 @@ def test_binary_and_huge_tables_are_refused(tmp_path, monkeypatch):
     path = tmp_path / "m.txt"
     path.write_bytes(bytes(range(256)))
     assert "Save it again as UTF-8" in refusal(path)
-    monkeypatch.setattr(table, "LIMIT", 10)
+    monkeypatch.setattr(tables, "LIMIT", 10)
     assert "longer than 10 characters" in refusal(write(path, "person,text,score\na,Hi,3"))
     openpyxl.Workbook().save(tmp_path / "m.xlsx")
     assert "more than 10 bytes" in refusal(tmp_path / "m.xlsx")

@@ -1,59 +1,120 @@
 """`lowtide score`."""
 
+import csv
 import json
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
-
-from rich.console import Console
+from typing import Literal
 
 from lowtide.cli import complain
+from lowtide.cli.explain import Explanation
 from lowtide.cli.view import describe
 from lowtide.config import Settings
 from lowtide.device.sessions.session import ScoredSession
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
-from lowtide.offline.recordings import Person, play_file
+from lowtide.offline.batch import Entry, list_entries
+from lowtide.offline.recordings import Person
+from lowtide.protocol.levels import SYMPTOMS, Details
 from lowtide.protocol.messages import Alert, Consent, Risk
+from lowtide.textfiles.cells import inert
+
+_COLUMNS = (
+    *("file", "level", "score", "reasons", "alerts", "speech_s", "utterances", "ended_by"),
+    *("person", "visit", "speaker", "channel", "anxiety_level", "anxiety_score", *SYMPTOMS, "model"),
+)
+_CONTROL = re.compile(r"[\0-\x08\x0a-\x1f\x7f-\x9f]")
 
 
-def score_files(
-    settings: Settings, files: list[str], as_json: bool, transcript: bool, person: Person | None = None
-) -> bool:
+@dataclass(frozen=True)
+class Output:
+    format: Literal["text", "json", "csv"] = "text"
+    transcript: bool = False
+    explain: bool = False
+
+
+def score_paths(settings: Settings, paths: list[str], person: Person, output: Output) -> bool:
     """Return whether every file could be scored."""
-    models, progress, all_good = Models.load(settings), Console(stderr=True), True
-    for file in files:
+    models, failures = Models.load(settings), []
+
+    def fail(error: LowtideError) -> None:
+        complain(str(error))
+        failures.append(error)
+
+    if output.format == "csv":
+        _print_row(_COLUMNS)
+    for path in paths:
         try:
-            for item in _session(models, settings.device_id or "local", Path(file), person):
-                if isinstance(item, Turn) and not transcript:
-                    continue
-                if as_json:
-                    print(json.dumps(_fields(item) | {"file": file}), flush=True)
-                elif isinstance(item, Risk) and not item.final:
-                    if progress.is_terminal:
-                        progress.file.write(f"{item.utterances} utterances\r")
-                else:
-                    print(f"{file}: {_sentence(item)}", flush=True)
+            entries = list_entries(path)
         except LowtideError as error:
-            complain(str(error))
-            all_good = False
-    return all_good
+            fail(error)
+            continue
+        for entry in entries:
+            session = ScoredSession(settings.device_id or "local", models, Consent(source="operator"))
+            try:
+                _score(session, entry, person, output)
+            except LowtideError as error:
+                fail(error)
+    return not failures
 
 
-def _session(models: Models, device: str, path: Path, person: Person | None) -> Iterator[Turn | Risk | Alert]:
-    session = ScoredSession(device, models, Consent(source="operator"))
-    events = play_file(session.pipeline, path, person)
-    first = list(islice(events, 1))  # a file that does not open gets no session
-    yield session.begin()
+def _score(session: ScoredSession, entry: Entry, wanted: Person, output: Output) -> None:
+    playback, fault = entry.play(session.pipeline, wanted), None
+    first = list(islice(playback.events, 1))  # a file that does not open gets no session
+    explanation = Explanation(playback.person)
+    _show(session.begin(), entry, output)
     try:
-        for event in chain(first, events):
-            yield event.turn
-            yield from session.report([event])
-    except LowtideError:
-        yield session.finish("fault")
-        raise
-    yield session.finish("end_of_input")
+        for event in chain(first, playback.events):
+            explanation.add(event)
+            if output.transcript:
+                _show(event.turn, entry, output)
+            for message in session.report([event]):
+                _show(message, entry, output)
+    except LowtideError as error:
+        fault = error
+    final = session.finish("fault" if fault else "end_of_input")
+    _show(final, entry, output)
+    details = session.assessment.details
+    if output.format == "csv":
+        _print_row(_row(entry, playback.person, final, details))
+    elif output.explain and output.format == "json":
+        print(json.dumps(explanation.fields(details.symptoms) | {"file": entry.file}), flush=True)
+    elif output.explain:
+        _print_lines(explanation.lines(details.symptoms))
+    if fault:
+        raise fault
+
+
+def _show(item: Turn | Risk | Alert, entry: Entry, output: Output) -> None:
+    if output.format == "json":
+        print(json.dumps(_fields(item) | {"file": entry.file}), flush=True)
+    elif isinstance(item, Risk) and not item.final:
+        if sys.stderr.isatty():
+            sys.stderr.write(f"{item.utterances} utterances\r")
+    elif output.format == "text":
+        _print_lines([f"{entry.file}: {_sentence(item)}"])
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(_CONTROL.sub(" ", line), flush=True)  # a file's words must not steer the terminal
+
+
+def _print_row(cells: Iterable[object]) -> None:
+    csv.writer(sys.stdout).writerow(map(inert, cells))
+    sys.stdout.flush()
+
+
+def _row(entry: Entry, person: Person, risk: Risk, details: Details) -> Iterable[object]:
+    return (
+        *(entry.file, risk.level, risk.score, " ".join(risk.reasons), risk.alerts, risk.speech_s),
+        *(risk.utterances, risk.ended_by, entry.person_id, entry.visit, person.speaker, person.channel),
+        *(details.anxiety.level, details.anxiety.score, *map(details.symptoms.get, SYMPTOMS), risk.model.id),
+    )
 
 
 def _fields(item: Turn | Risk | Alert) -> dict[str, object]:

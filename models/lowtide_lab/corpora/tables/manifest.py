@@ -8,25 +8,21 @@ from pathlib import Path
 from typing import TypeVar
 
 from lowtide.textfiles import read_text
+from lowtide.textfiles.manifests import COLUMNS, listed_path
+from lowtide.textfiles.tables import Row, read_table
 from lowtide.transcripts.sentences import split_sentences
-from lowtide_lab.corpora.tables.table import Row, read_table
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
 
 T = TypeVar("T")
 
 _COLUMNS = {
-    "person": ("id", "person id", "participant", "participant id", "subject", "subject id", "patient",
-               "patient id", "client", "client id", "mrn"),
-    "speaker": ("speaker id",),
-    "audio": ("file", "file name", "file path", "path", "recording", "wav", "audio file", "audio path"),
-    "text": ("transcript", "transcription", "text file"),
+    **COLUMNS,
     "score": ("phq", "phq score", "phq total", "phq8", "phq8 score", "phq8 total", "phq9", "phq9 score",
               "phq9 total"),
     "depressed": ("label", "depression", "phq binary", "phq8 binary", "phq9 binary"),
     "sex": ("gender",),
     "age": ("age years",),
     "split": ("set", "subset", "partition"),
-    "session": ("session id", "visit", "visit id"),
 }  # fmt: skip
 _REQUIRED = (("person", "speaker"), ("audio", "text"), ("score", "depressed"))
 _DEPRESSED = {
@@ -120,7 +116,7 @@ def _content(row: Row) -> tuple[Path | None, tuple[str, ...]]:
 
 
 def _find(row: Row, name: str) -> Path:
-    file = row.path.parent / name.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds quotes
+    file = listed_path(row, name)
     try:
         if file.is_file():
             return file.resolve()

@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from lowtide.errors import LowtideError
+from lowtide.textfiles.tables import Row, read_table
 from lowtide.transcripts.sentences import split_sentences
-from lowtide_lab.corpora.tables.table import Row, read_table
 from lowtide_lab.dataset import Corpus, Typed, Visit
 
 _COLUMNS = {

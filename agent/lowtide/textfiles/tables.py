@@ -150,7 +150,8 @@ def _rows(header: Row, titles: list[str], records: Iterable[_Record], names: dic
 def _splittings(path: Path) -> Iterator[Iterator[_Record]]:
     """Only the right separator yields the header, so none is guessed and a `sep=` line is just a title."""
     text = read_text(path, LIMIT)
-    return (_split(path, text, delimiter) for delimiter in _DELIMITERS if delimiter in text)
+    delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]  # a single column
+    return (_split(path, text, delimiter) for delimiter in delimiters)
 
 
 def _split(path: Path, text: str, delimiter: str) -> Iterator[_Record]:

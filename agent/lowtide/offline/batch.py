@@ -1,0 +1,104 @@
+"""The sessions that a path stands for: a file, a folder of files, or the rows of a manifest."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lowtide.errors import LowtideError
+from lowtide.offline.recordings import (
+    KINDS,
+    SOUND_SUFFIXES,
+    TEXT_SUFFIXES,
+    Person,
+    Playback,
+    play_path,
+    play_transcript,
+    read_transcript,
+)
+from lowtide.pipeline import Pipeline
+from lowtide.textfiles import MAX_CHARACTERS, NotText
+from lowtide.textfiles.manifests import COLUMNS, listed_path
+from lowtide.textfiles.tables import SUFFIXES, MissingColumns, Row, read_table
+from lowtide.transcripts.layouts import is_role
+
+log = logging.getLogger(__name__)
+
+_READ = (*SOUND_SUFFIXES, *TEXT_SUFFIXES)
+_FILE_NAME = re.compile(
+    rf'.*[^\s.]({"|".join(map(re.escape, _READ))}|\.pdf|\.doc|\.rtf|\.json|\.[ct]sv)"?', re.I
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One session to score."""
+
+    file: str  # for text in a manifest's cell, the manifest and the line
+    text: str | None = None
+    person_id: str = ""  # these two come from a manifest
+    visit: str = ""
+
+    def play(self, pipeline: Pipeline, person: Person) -> Playback:
+        path = Path(self.file)
+        if self.text is not None:
+            return play_transcript(pipeline, read_transcript(self.text, path), path, person)
+        return play_path(pipeline, path, person)
+
+
+def list_entries(given: str) -> list[Entry]:
+    try:
+        return _entries(Path(given)) or [Entry(given)]
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}"
+        raise LowtideError(f"Cannot read {cause}. Check the path and its rights.") from error
+
+
+def _entries(path: Path) -> list[Entry] | None:
+    if path.is_dir():
+        return _manifest(path / "manifest.csv") if (path / "manifest.csv").is_file() else _folder(path)
+    if path.suffix.lower() == ".txt" and path.is_file() and path.stat().st_size <= MAX_CHARACTERS:
+        with suppress(MissingColumns, NotText):  # then its content tells what it is
+            return list(map(_entry, read_table(path, COLUMNS, (("person", "speaker"), "audio"))))
+    elif path.suffix.lower() in {*SUFFIXES} - {".txt"}:
+        return _manifest(path)
+    return None
+
+
+def _folder(folder: Path) -> list[Entry]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += (Path(parent, name) for name in names if not name.startswith((".", "~$")))  # Word's locks
+    entries = [Entry(str(file)) for file in sorted(files) if file.suffix.lower() in _READ]
+    if not entries:
+        raise LowtideError(f"{folder} holds nothing that is read. {KINDS}")
+    if others := sorted(file.name for file in files if file.suffix.lower() not in _READ):
+        log.warning("%s: files of other kinds are left out: %d, such as %s.", folder, len(others), others[0])
+    return entries
+
+
+def _manifest(path: Path) -> list[Entry]:
+    try:
+        rows = read_table(path, COLUMNS, (("audio", "text"),))
+    except MissingColumns as error:
+        raise LowtideError(
+            f"{path} is no manifest, because it has no column named audio or text. {KINDS}"
+        ) from error
+    entries = list(map(_entry, rows))
+    is_talk = "person" not in rows[0].cells and any(is_role(row["speaker"]) for row in rows)
+    if is_talk and all(entry.text is not None for entry in entries):  # a row for each turn, not each session
+        return [Entry(str(path), "\n".join(f"{row['speaker']}: {row['text']}" for row in rows))]
+    return entries
+
+
+def _entry(row: Row) -> Entry:
+    ids = row["person"] or row["speaker"], row["session"]
+    if row.word("audio") or _FILE_NAME.fullmatch(row["text"]):
+        return Entry(str(listed_path(row, row["audio"] if row.word("audio") else row["text"])), None, *ids)
+    return Entry(f"{row.path}:{row.line}", row["text"] if row.word("text") else "", *ids)

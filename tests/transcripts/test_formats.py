@@ -1,0 +1,210 @@
+"""Transcripts as tools export them, to the person's turns. No model is needed."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import docx
+import openpyxl
+import pytest
+from docx.oxml import OxmlElement
+
+from lowtide.errors import LowtideError
+from lowtide.offline.batch import list_entries
+from lowtide.offline.recordings import Person, play_path, read_transcript
+from lowtide.textfiles import read_text
+from lowtide.transcripts.parties import exchanges, pick_speaker
+from lowtide.transcripts.word import read_docx
+
+NAME = Path("talk")
+TALK = [
+    ("Dr. Okafor", "How is your mood?"),
+    ("Zoë Marsh", "Low. One thing: I wake at 4:30"),
+    ("Dr. Okafor", "And your appetite?"),
+    ("Zoë Marsh", "Gone."),
+]
+TURNS = [(TALK[0][1], TALK[1][1]), (TALK[2][1], TALK[3][1])]
+MEET_END = (
+    "Transcription ended after 00:00:09\n\nThis editable transcript was computer generated and might err."
+)
+TEAMS_HEAD = "Review\nMay 2, 2026, 1:47PM\n9s\nAl Li started transcription\n"
+LAYOUTS = {
+    "teams, run together": ("", "{name}   0:0{s}{words}\n", ""),
+    "names": ("", "{name}: {words}\n", ""),
+    "names above": ("", "{name}:\n{words}\n\n", ""),
+    "fields": ("Participant: P07\nInterviewer: JB\n\n", "{name}:\t{words}\n", ""),
+    "teams": (TEAMS_HEAD, "\n{name}   0:0{s}\n{words}\n", "Al Li stopped transcription"),
+    "old teams": ("", "0:0:{s}.0 --> 0:0:{s}.900\n{name}\n{words}\n", ""),
+    "name, time": ("", "{name}\n00:0{s}\n{words}\n", ""),
+    "zoom captions": ("", "[{name}] 00:00:0{s}\n{words}\n\n", ""),
+    "zoom chat": ("", "00:00:0{s}\t{name}:\t{words}\n", ""),
+    "otter": ("SUMMARY KEYWORDS\nmood\n\n", "{name}  0:0{s}  \n{words}\n\n", "Transcribed by https://otter.ai\n"),
+    "meet": ("Review - Transcript\nAttendees\nAl Li\n", "00:00:0{s}\n\n{name}: {words}\n", MEET_END),
+    "markdown": ("# Review\n\n", "### 00:00:0{s}\n\n**{name}:** {words}  \n", "\n---\n"),
+    "time first": ("", "[00:00:0{s}] {name}: {words}\n", ""),
+    "time after": ("", "{name} (00:0{s}): {words}\n", ""),
+    "table": ("| Time | Speaker | Text |\n|---|---|---|\n", "| 0:0{s} | {name} | {words} |\n", ""),
+    "voices": ("WEBVTT\n\nNOTE A: b\n\n", "a/{s}\n00:0{s}.000 --> 00:0{s}.900\n<v {name}>{words}</v>\n\n", ""),
+    "short times": ("WEBVTT\n\n", "0:0:{s}.0 --> 0:0:{s}.900\n<v.loud {name}><i>{words}</i>\n\n", ""),
+    "zoom vtt": ("WEBVTT\n\n", "{s}\n00:00:0{s}.000 --> 00:00:0{s}.900\n{name}: {words}\n\n", ""),
+    "srt": ("", "{s}\n00:00:0{s},000 --> 00:00:0{s},900\n{name}: <i>{words}</i>\n\n", ""),
+    "meet srt": ("", "{s}\n00:00:0{s},000 --> 00:00:0{s},900\n({name})\n{words}\n\n", ""),
+}  # fmt: skip
+
+
+def turns(text, speaker=None):
+    lines = read_transcript(text, NAME)
+    return list(exchanges(lines, pick_speaker(lines, speaker, NAME)))
+
+
+def said(text, speaker=None):
+    return [(question, line.text) for question, line in turns(text, speaker)]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_names_and_times_are_never_speech(layout):
+    head, row, foot = LAYOUTS[layout]
+    text = head + "".join(row.format(name=n, words=w, s=s) for s, (n, w) in enumerate(TALK, 1)) + foot
+    assert said(text, "zoë MARSH") == TURNS
+    assert [line.start_s for _, line in turns(text, "Zoë Marsh")] == ([2, 4] if "{s}" in row else [None] * 2)
+    for wrong in (None, "Zoe"):
+        with pytest.raises(LowtideError, match=r': "Dr\. Okafor", "Zoë Marsh"\.'):
+            turns(text, wrong)
+
+
+@pytest.mark.parametrize(
+    "diary",
+    [
+        "Monday: I stayed in bed.\nTuesday: The same.\nMonday: No better.",
+        "I feel flat.\nNote: ring the surgery.\nMum: rang twice.\nI did not answer.",
+        "Mood: low\nSleep: four hours\nWork: missed it",
+        "Went to bed at 11:30\nWoke at 4:30\n3:30 is the worst hour.\nWoke at 4:45",
+        "The thing is: I am tired.\nShe said: cheer up.",
+        "Yes\nNo\nNot really\nYes",
+        "Honestly: awful.",
+    ],
+)
+def test_a_diary_is_one_person_and_loses_no_word(diary):
+    assert said(diary) == [(None, line) for line in diary.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Doctor: Sleeping?\nPATIENT: Badly.", [("Sleeping?", "Badly.")]),
+        ("nurse: Sleeping?\nclient: Badly.\nNote: I nap.", [("Sleeping?", "Badly."), (None, "Note: I nap.")]),
+        ("Sleep Clinic: When?\nPatient: 4:30", [("When?", "4:30")]),
+        ("Al at reception: Yes?\nUser: No.\n" * 2, [("Yes?", "No.")] * 2),
+        ("Ann: I am low.\nAnn: And tired.", [(None, "I am low."), (None, "And tired.")]),
+        ("WEBVTT\n\n00:01.000 --> 00:02.000\nLow &amp;\ntired.", [(None, "Low & tired.")]),
+        ("GP: Hello.\nNurse: Any pain?\nUser: No.", [("Hello. Any pain?", "No.")]),
+        ("GP: Mood?\nUser: Low.\nGP: Mm-hm. Okay.\nUser: Daily.", [("Mood?", "Low."), (None, "Daily.")]),
+        ("GP: Any plan?\nUser: Um.\nGP: Go on.\nUser: Yes.", [("Any plan?", "Um."), (None, "Yes.")]),
+        ("GP: Any plan?\nUser: No.\nGP: Okay.\nUser: Yeah.", [("Any plan?", "No."), ("Okay.", "Yeah.")]),
+        ("GP: Do you\nUser: Mm.\nGP: cry?\nUser: Yes.", [("Do you", "Mm."), ("Do you cry?", "Yes.")]),
+    ],
+)
+def test_who_said_what_in_answer_to_what(text, expected):
+    assert said(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "speaker", "phrase"),
+    [
+        ("Ann: Hello.\nBob: Hello.", None, '"Ann", "Bob"'),
+        ("Patient: Hello.\nClient: Hello.", None, "several speakers"),
+        ("I am low.", "Ann", "names no speakers"),
+        ("WEBVTT\n", None, "empty"),
+        ("WEBVTT\n\n00:01.000 --> 00:02.000\nI feel\n\nawful.", None, "line 6"),
+        ("WEBVTT\n\n00:01.000 --> 00:02.000\nI feel\n\n00:03 --> 00:04\nawful.", None, "times are not valid"),
+        ('{"text": "I am low."}', None, "WebVTT, SRT or DOCX"),
+    ],
+)
+def test_a_refusal_names_its_cause(text, speaker, phrase):
+    with pytest.raises(LowtideError, match=phrase):
+        turns(text, speaker)
+
+
+def test_a_very_long_turn_is_cut_at_sentence_ends():
+    sentences = [f"This is sentence {number}." for number in range(60)]
+    pieces = [text for _, text in said(" ".join(sentences))]
+    assert (len(pieces), " ".join(pieces)) == (3, " ".join(sentences))
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_word_documents(as_table):
+    document, file = docx.Document(), io.BytesIO()
+    document.add_heading("Review")
+    if as_table:
+        table = document.add_table(0, 3)
+        for row in [("Time", "Speaker", "Text"), *(("0:01", *turn) for turn in TALK)]:
+            for cell, text in zip(table.add_row().cells, row, strict=True):
+                cell.text = text
+    else:
+        for name, words in TALK:
+            paragraph, tracked = document.add_paragraph(f"\n{name}   0:01\n"), OxmlElement("w:ins")
+            tracked.append(paragraph.add_run(words)._r)
+            paragraph._p.append(tracked)
+    document.save(file)
+    assert said(read_docx(file, NAME), "Zoë Marsh") == TURNS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["No.", "café", "p£$%^&*§~|x", "Zoë: I can\u2019t sleep…\nAt all.\n"])
+def test_text_as_windows_saves_it(text, encoding, tmp_path):
+    (tmp_path / "a").write_text(text, encoding, newline="\r\n")
+    assert read_text(tmp_path / "a") == text
+
+
+def test_content_tells_the_kind(tmp_path):
+    def open_as(name, content):
+        (tmp_path / name).write_bytes(content)
+        return play_path(None, tmp_path / name, Person())
+
+    talk, document, workbook, bomb = "GP: Mood?\nUser: Low.", docx.Document(), io.BytesIO(), io.BytesIO()
+    document.add_paragraph(talk)
+    document.save(word := io.BytesIO())
+    for name, content in [
+        ("a", talk.encode("utf-16-be")),
+        ("b.wav", talk.encode()),
+        ("c.txt", word.getvalue()),
+    ]:
+        assert open_as(name, content).person == Person("User")
+
+    openpyxl.Workbook().save(workbook)
+    with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", b" " * 31_000_000)
+    for name, content, phrase in [
+        ("d", workbook.getvalue(), "SRT or DOCX"),
+        ("e.txt", b"%PDF-1.7\n1 0 obj", r"\.pdf file.*SRT or DOCX"),
+        ("f.docx", bomb.getvalue(), "unpacks to more"),
+        ("g.docx", word.getvalue()[:2000], "damaged"),
+        ("h.wav", b"Not found", "not audio"),
+        ("i.txt", b"a " * 1_000_001, "longer than"),
+    ]:
+        with pytest.raises(LowtideError, match=phrase):
+            open_as(name, content)
+
+
+def test_folders_and_manifests(tmp_path, caplog):
+    (tmp_path / "may").mkdir()
+    for name in ("may/b.VTT", "a.wav", "~$c.docx", ".hidden.txt", "letter.pdf"):
+        (tmp_path / name).touch()
+    files = [str(tmp_path / "a.wav"), str(tmp_path / "may/b.VTT")]
+    assert [entry.file for entry in list_entries(str(tmp_path))] == files
+    assert "letter.pdf" in caplog.text
+
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text("ID;File;Text\nZoë;a.wav;\nBo;;may\\b.VTT\nCy;;I am low.", "cp1252")
+    assert [(entry.person_id, entry.file, entry.text) for entry in list_entries(str(tmp_path))] == [
+        ("Zoë", files[0], None),
+        ("Bo", files[1], None),
+        ("Cy", f"{manifest}:4", "I am low."),
+    ]
+
+    manifest.write_text("speaker,text\nDoctor,Mood?\nPatient,Low.")
+    assert [said(entry.text) for entry in list_entries(str(manifest))] == [[("Mood?", "Low.")]]
+
+    openpyxl.Workbook().save(tmp_path / "book.xlsx")
+    with pytest.raises(LowtideError, match=r"no manifest.*SRT or DOCX"):
+        list_entries(str(tmp_path / "book.xlsx"))
