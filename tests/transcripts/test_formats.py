@@ -38,7 +38,7 @@ LAYOUTS = {
     "name, time": ("", "{name}\n00:0{s}\n{words}\n", ""),
     "zoom captions": ("", "[{name}] 00:00:0{s}\n{words}\n\n", ""),
     "zoom chat": ("", "00:00:0{s}\t{name}:\t{words}\n", ""),
-    "otter": ("SUMMARY KEYWORDS\nmood\n\n", "{name}  0:0{s}  \n{words}\n\n", "Transcribed by https://otter.ai\n"),
+    "otter": ("KEYWORDS\nmood\n", "{name}  0:0{s}  \n{words}\n\n", "Transcribed by https://otter.ai\n"),
     "meet": ("Review - Transcript\nAttendees\nAl Li\n", "00:00:0{s}\n\n{name}: {words}\n", MEET_END),
     "markdown": ("# Review\n\n", "### 00:00:0{s}\n\n**{name}:** {words}  \n", "\n---\n"),
     "time first": ("", "[00:00:0{s}] {name}: {words}\n", ""),
@@ -82,6 +82,8 @@ def test_names_and_times_are_never_speech(layout):
         "The thing is: I am tired.\nShe said: cheer up.",
         "Yes\nNo\nNot really\nYes",
         "Honestly: awful.",
+        "Overdosed: forty pills.\nI told nobody.",
+        "Feel awful: all day.\nCannot cope: at all.",
     ],
 )
 def test_a_diary_is_one_person_and_loses_no_word(diary):
@@ -94,7 +96,7 @@ def test_a_diary_is_one_person_and_loses_no_word(diary):
         ("Doctor: Sleeping?\nPATIENT: Badly.", [("Sleeping?", "Badly.")]),
         ("nurse: Sleeping?\nclient: Badly.\nNote: I nap.", [("Sleeping?", "Badly."), (None, "Note: I nap.")]),
         ("Sleep Clinic: When?\nPatient: 4:30", [("When?", "4:30")]),
-        ("Al at reception: Yes?\nUser: No.\n" * 2, [("Yes?", "No.")] * 2),
+        ("Al at reception: Pain?\nUser: No.\n" * 2, [("Pain?", "No.")] * 2),
         ("Ann: I am low.\nAnn: And tired.", [(None, "I am low."), (None, "And tired.")]),
         ("WEBVTT\n\n00:01.000 --> 00:02.000\nLow &amp;\ntired.", [(None, "Low & tired.")]),
         ("GP: Hello.\nNurse: Any pain?\nUser: No.", [("Hello. Any pain?", "No.")]),

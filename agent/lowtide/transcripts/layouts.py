@@ -178,7 +178,8 @@ def _names_only(labels: Sequence[_Label | None]) -> list[_Label | None]:
 
     def is_speaker(label: _Label) -> bool:
         again, plain = counts[label.key] > 1, len(label.name.split()) <= 4 and not _PROSE.search(label.name)
-        return _is_name(label.name) or (again and in_a_talk) or (plain and (again or all_lines))
+        typed_so = all_lines and len(counts) > 1 and label.name.islower()
+        return _is_name(label.name) or (again and in_a_talk) or (plain and (again or typed_so))
 
     return [label if label and is_speaker(label) else None for label in labels]
 
@@ -188,8 +189,10 @@ def _are_speakers(labels: Sequence[_Label | None], headings: int) -> bool:
     named = [label for label in labels if label]
     names = {label.key for label in named}
     mostly = len(named) > headings and (2 * len(named) >= len(labels) or labels[0] is not None)
+    if len(named) < 2:  # to drop a word that is no name could lose an alert
+        return mostly and (len(labels) == 1 or is_role(named[0].name))
     if len(names) < 2:
-        return bool(named) and (mostly or (len(named) > 1 and is_role(named[0].name)))
+        return mostly or is_role(named[0].name)
     turns = len(list(groupby(label.key for label in named)))
     asked = any(label.words.endswith("?") for label in named[:-1])
     return mostly or sum(map(is_role, names)) > 1 or (len(named) > headings and (asked or turns > len(names)))
