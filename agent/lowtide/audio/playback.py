@@ -47,8 +47,8 @@ class Playback:
         if self.backlog_s > BACKLOG_S:  # as a microphone would
             lost = sum(len(self._take(RATE)) for _ in range(round(self.backlog_s - BACKLOG_S / 2)))
         due = min(int((time.monotonic() - self._began) * RATE) - self._played, RATE // 4)
-        samples = self._take(due)
-        return Block(samples, lost, last=len(samples) < due)
+        arrived, samples = self._began + self._played / RATE, self._take(due)
+        return Block(samples, lost, last=len(samples) < due, arrived=arrived)
 
     def close(self) -> None:
         self._began = None

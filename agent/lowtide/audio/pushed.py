@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from lowtide.audio import RATE
+from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import Converter
 from lowtide.audio.source import Block, SourceError
 
@@ -31,11 +31,13 @@ class Pushed:
     def push(self, pcm: bytes) -> None:
         """What comes during a pause is dropped."""
         with self._lock:
-            samples = self._converter.take(pcm)
-            if self._heard_at is not None:
-                self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
-                for at in range(0, len(samples), RATE):
-                    self._queue.put(Block(samples[at : at + RATE]))
+            self._put(self._converter.take(pcm))
+
+    def drain(self) -> None:
+        """Push the last few milliseconds, which the resampler holds back."""
+        with self._lock:
+            if len(samples := self._converter.drain()):
+                self._put(samples)
 
     def check(self) -> None:
         pass
@@ -56,6 +58,12 @@ class Pushed:
     def close(self) -> None:
         with self._lock:
             self._heard_at = None
+
+    def _put(self, samples: Floats) -> None:
+        if self._heard_at is not None:
+            self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
+            for at in range(0, len(samples), RATE):
+                self._queue.put(Block(samples[at : at + RATE]))
 
 
 class NoInput(Pushed):

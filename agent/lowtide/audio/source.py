@@ -1,6 +1,7 @@
 """What the daemon asks of a live source."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from lowtide.audio import Floats
@@ -18,6 +19,7 @@ class Block:
     samples: Floats
     lost: int = 0  # samples that went missing just before these
     last: bool = False
+    arrived: float = field(default_factory=time.monotonic)  # which orders it among commands
 
 
 class Source(Protocol):

@@ -23,7 +23,7 @@ from lowtide.config import Settings
 from lowtide.device import systemd
 from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
-from lowtide.device.commands.queue import COMMANDS_PER_S, CommandQueue, Result, promise
+from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue, Job, Result, promise
 from lowtide.device.feature_store import KeptFeatures
 from lowtide.device.sessions.controller import LiveSession, Observer, SessionController
 from lowtide.device.sessions.session import ScoredSession, model_info
@@ -36,6 +36,7 @@ from lowtide.mqtt.publisher import Publisher
 from lowtide.protocol.messages import (
     Command,
     Consent,
+    Cue,
     EndedBy,
     Reply,
     Risk,
@@ -77,7 +78,7 @@ class Every:
 
 
 class Daemon:
-    """Every public method but `run` and `record_questionnaire` may be called from any thread."""
+    """Every public method but `run`, `ask` and `record_questionnaire` may be called from any thread."""
 
     def __init__(self, settings: Settings, broker: Broker) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold sound and words
@@ -200,6 +201,10 @@ class Daemon:
         """Run `job` on the daemon's thread."""
         return asyncio.wrap_future(self._queue.call(job))
 
+    def ask(self, session_id: str, text: str) -> None:
+        """For an observer: ask at the point in the audio that has been processed."""
+        self._sessions.ask(session_id, text)
+
     def record_questionnaire(self, final: Risk, total: int, turns: Sequence[Turn]) -> None:
         """Publish the PHQ-8, and keep the features of `turns` with it. Only on the daemon's thread."""
         self._outbox.put([final.questionnaire(total)])
@@ -234,9 +239,8 @@ class Daemon:
         """In silence no update is due, and waking up costs more than processing the audio."""
         if self.state != "listening":
             return _IDLE_WAIT_S
-        return (
-            0 if self.backlog_s or any(s.speaking for s in self._sessions.open.values()) else _SILENT_WAIT_S
-        )
+        busy = self.backlog_s or any(s.speaking or s.cues for s in self._sessions.open.values())
+        return 0 if busy else _SILENT_WAIT_S
 
     def _offer(
         self,
@@ -246,11 +250,29 @@ class Daemon:
         source: Source | None = None,
     ) -> Reply | None:
         """Queue `command`, whose reply goes to `answer`. Return a refusal if commands come too fast."""
-        urgent = not isinstance(command, Start) and command.session in self._sessions.open
-        if self._queue.offer(lambda: answer(self._handler.handle(command, transport, source)), urgent=urgent):
+
+        def job() -> None:
+            answer(self._handler.handle(command, transport, source))
+
+        session = None if isinstance(command, Start) else self.session(command.session)
+        if session and isinstance(command, Cue):
+            admitted = self._cue(session, job)
+        else:
+            admitted = self._queue.offer(job, urgent=session is not None)
+        if admitted:
             return None
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
+
+    def _cue(self, session: LiveSession, job: Job) -> bool:
+        """Have `job` done after the audio that has arrived by now, and before any that comes later."""
+        if admitted := len(session.cues) < COMMAND_BURST:
+            session.cues.append((time.monotonic(), job))
+            if self.session(session.id):
+                self._queue.wake()
+            else:  # it ended meanwhile, and the sender still needs a reply
+                self._queue.call(session.run_cues)
+        return admitted
 
     def _receive(self, payload: bytes) -> None:
         command = parse(payload)

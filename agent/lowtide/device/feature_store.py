@@ -17,8 +17,10 @@ from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.features.voice import Voice
 
-FORMAT = 1
+FORMAT = 2
 FOLDER, SUFFIX = "kept", ".features"
+_HEADS = ("relevance", "severity", "self_harm", "illness")
+_RELEASED_EMBEDDING = 777  # in format 1, the default encoder's heads were part of its embedding
 
 
 class KeptFeatures:
@@ -32,12 +34,15 @@ class KeptFeatures:
             tensors |= {
                 f"{index}.seconds": np.array([turn.seconds], np.float32),
                 f"{index}.embeddings": np.stack([sentence.embedding for sentence in turn.sentences]),
-                f"{index}.relevance": np.array(
-                    [sentence.relevance for sentence in turn.sentences], np.float32
-                ),
+                f"{index}.first_answer": np.array([turn.first_answer]),
+                f"{index}.replaces_previous": np.array([turn.replaces_previous]),
                 f"{index}.mfcc": turn.voice.mfcc.astype(np.float16),
                 f"{index}.prosody": turn.voice.prosody,
             }
+            for head in _HEADS:
+                tensors[f"{index}.{head}"] = np.array([getattr(s, head) for s in turn.sentences], np.float32)
+            if symptoms := [s.symptoms for s in turn.sentences if s.symptoms is not None]:
+                tensors[f"{index}.symptoms"] = np.stack(symptoms)
         about = {"format": FORMAT, "turns": len(turns), "phq8": phq8, "encoder": encoder, "consent": consent}
         self._folder.mkdir(mode=0o700, exist_ok=True)
         path = self._path(session)
@@ -86,14 +91,33 @@ class KeptSession:
             raise LowtideError(f"{path} is damaged. Copy it again, or remove it.") from error
 
     def turns(self) -> list[Turn]:
-        turns = []
         with safe_open(self.path, "np") as file:
-            for index in range(int(file.metadata()["turns"])):
-                seconds, embeddings, relevance, mfcc, prosody = (
-                    file.get_tensor(f"{index}.{name}")
-                    for name in ("seconds", "embeddings", "relevance", "mfcc", "prosody")
-                )
-                sentences = tuple(Sentence(e, float(r)) for e, r in zip(embeddings, relevance, strict=True))
-                voice = Voice(mfcc.astype(np.float32), prosody, pitch=np.zeros(0, np.float32))
-                turns.append(Turn("", True, seconds.item(), sentences, voice=voice))
-        return turns
+            turns: list[dict[str, NDArray[Any]]] = [{} for _ in range(int(file.metadata()["turns"]))]
+            for key in file.keys():  # noqa: SIM118 (it is no dict)
+                index, name = key.split(".")
+                turns[int(index)][name] = file.get_tensor(key)
+        return [_turn(tensors) for tensors in turns]
+
+
+def _turn(tensors: dict[str, NDArray[Any]]) -> Turn:
+    """Format 1 has no head but `relevance`, and knows of no questions."""
+    embeddings = tensors["embeddings"]
+    if embeddings.shape[1] == _RELEASED_EMBEDDING:
+        tensors = {"severity": embeddings[:, 0], "self_harm": embeddings[:, 4]} | tensors
+    sentences = tuple(
+        Sentence(
+            embedding,
+            symptoms=tensors["symptoms"][index] if "symptoms" in tensors else None,
+            **{head: tensors[head][index].item() for head in _HEADS if head in tensors},
+        )
+        for index, embedding in enumerate(embeddings)
+    )
+    return Turn(
+        "",
+        True,
+        tensors["seconds"].item(),
+        sentences,
+        voice=Voice(tensors["mfcc"].astype(np.float32), tensors["prosody"], pitch=np.zeros(0, np.float32)),
+        first_answer=bool(tensors.get("first_answer")),
+        replaces_previous=bool(tensors.get("replaces_previous")),
+    )

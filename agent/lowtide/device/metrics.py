@@ -35,10 +35,9 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
             sessions.labels(event.ended_by).inc()
             for reason in event.reasons if event.level == "unassessed" else ():
                 abstentions.labels(reason).inc()
-        elif (
-            isinstance(event, Risk) and event.audio_end_s is not None and (live := daemon.session(session_id))
-        ):
-            latency.observe(live.quiet_s + live.backlog_s)
+        elif isinstance(event, Risk) and (live := daemon.session(session_id)):
+            if event.audio_end_s is not None and not live.typed:
+                latency.observe(live.quiet_s + live.backlog_s)
 
     daemon.observe(observe)
     try:

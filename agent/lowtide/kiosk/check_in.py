@@ -107,6 +107,7 @@ class CheckIn:
     async def _ask(self, index: int) -> None:
         """The microphone is closed while the kiosk speaks, so its own voice is never scored."""
         await self._command("pause", session=self._session)
+        await self._command("ask", session=self._session, text=self._script.all_questions[index].text)
         self._screen = {"screen": "question", "index": index, "listening": False}
         if not await self._wait(_LONGEST_QUESTION_S, "spoken", until=lambda: self._ended) and not self._ended:
             raise _Over

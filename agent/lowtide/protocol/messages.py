@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
 
-from lowtide.protocol.levels import Level, Reason
+from lowtide.protocol.levels import Details, Level, Reason
 
 DOCTOR = "doctor"  # the consent source of a withdrawal that only tries the broker's permissions
 WITHDRAWN_SEQ = 2**31 - 1
@@ -48,6 +48,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+SessionId = Annotated[Label, AfterValidator(canonical_id)]
 Time = Annotated[
     AwareDatetime,
     PlainSerializer(rfc3339, when_used="json"),
@@ -103,6 +104,9 @@ class Questionnaire(_OfSession):
 class Risk(_OfSession):
     """How a session stands. Among a session's risk messages, the highest `seq` wins."""
 
+    # What version 0.1.0 left in an outbox is sent as it is, without `details`.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema["required"].remove("details"))
+
     type: Literal["risk"] = "risk"
     seq: Annotated[int, Field(ge=1, le=WITHDRAWN_SEQ)]
     final: bool
@@ -117,6 +121,7 @@ class Risk(_OfSession):
     alerts: Count
     consent: Consent
     model: ModelInfo
+    details: Details | None = None
 
     def questionnaire(self, total: int) -> Questionnaire:
         return Questionnaire(
@@ -181,18 +186,46 @@ class Start(_Command):
     silence_s: Annotated[float, Field(gt=0, le=3600)] | None = None
     expires: AwareDatetime | None = None
     replace: bool = False
+    details: bool = False
 
 
 class SessionCommand(_Command):
     """Act on one session."""
 
     action: Literal["stop", "pause", "resume", "withdraw"]
-    session: Annotated[Label, AfterValidator(canonical_id)]
+    session: SessionId
 
 
-Command = Start | SessionCommand
+class Ask(_Command):
+    """What the other party has just said. The answers up to the next `ask` are read with it."""
+
+    action: Literal["ask"]
+    session: SessionId
+    text: str = Field(repr=False)
+
+
+class Say(_Command):
+    """A typed turn. Only `/v1/audio` takes it: the person's words never cross the broker."""
+
+    action: Literal["say"]
+    session: SessionId
+    text: str = Field(repr=False)
+
+
+class Flush(_Command):
+    """The person's turn is over. Only `/v1/audio` takes it."""
+
+    action: Literal["flush"]
+    session: SessionId
+
+
+Cue = Ask | Say | Flush  # each takes effect at its place in the session's audio
+Command = Start | SessionCommand | Cue
 Message = Risk | Alert | Questionnaire | Reply
-COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="action")])
+COMMAND: TypeAdapter[Command] = TypeAdapter(
+    Annotated[Start | SessionCommand | Ask, Field(discriminator="action")]
+)
+FRAME: TypeAdapter[Command] = TypeAdapter(Annotated[SessionCommand | Cue, Field(discriminator="action")])
 
 
 def new_command(action: str, **fields: object) -> Command:

@@ -11,10 +11,21 @@ from fastapi.websockets import WebSocket, WebSocketDisconnect
 
 from lowtide.audio.convert import CHANNELS, RATES
 from lowtide.audio.pushed import Pushed
-from lowtide.device.commands.handler import MAX_COMMAND_BYTES, parse
+from lowtide.device.commands.handler import MAX_ASK_BYTES, MAX_COMMAND_BYTES, parse
 from lowtide.device.daemon import Daemon
-from lowtide.protocol.messages import Alert, Reply, Risk, SessionCommand, Start, Status, canonical_id
+from lowtide.protocol.messages import (
+    Alert,
+    Ask,
+    Flush,
+    Reply,
+    Risk,
+    SessionCommand,
+    Start,
+    Status,
+    canonical_id,
+)
 from lowtide.server.access import Gate, api_token
+from lowtide.server.frames import parse_frame
 from lowtide.server.score import ScoreQueue
 from lowtide.web import new_app, read_body
 
@@ -31,7 +42,7 @@ _CODES = {
 }
 
 
-_Waiting = asyncio.Queue[Risk | Alert | None]
+_Waiting = asyncio.Queue[Risk | Alert | Reply | None]
 
 
 def _takes(content: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -58,7 +69,7 @@ class _LocalApi:
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1")
         documented: dict[str, Any] = {"dependencies": [Depends(HTTPBearer(auto_error=False))]}
-        command = {"oneOf": [Start.model_json_schema(), SessionCommand.model_json_schema()]}
+        command = {"oneOf": [kind.model_json_schema() for kind in (Start, SessionCommand, Ask)]}
         binary = {"type": "string", "format": "binary"}
         scorable = {"text/plain": {"type": "string"}, "audio/*": binary, "application/octet-stream": binary}
         router.get("/status", **documented)(self.status)
@@ -84,9 +95,10 @@ class _LocalApi:
 
     async def command(self, request: Request, response: Response) -> Reply:
         """Any of the MQTT commands."""
-        command = parse(await read_body(request, MAX_COMMAND_BYTES))
+        command = parse(body := await read_body(request, MAX_ASK_BYTES))
         reply = command if isinstance(command, Reply) else await self._daemon.command(command, "http")
-        response.status_code = _CODES[reply.error]
+        too_large = reply.id is None and len(body) > MAX_COMMAND_BYTES
+        response.status_code = 413 if too_large else _CODES[reply.error]
         return reply
 
     async def messages(self, socket: WebSocket) -> None:
@@ -103,10 +115,10 @@ class _LocalApi:
         rate: Annotated[int, Query(ge=RATES.start, le=RATES[-1])] = 16_000,
         channels: Annotated[int, Query(ge=CHANNELS.start, le=CHANNELS[-1])] = 1,
     ) -> None:
-        """A `start` command, then 16-bit PCM, then any text to end it. The session's messages come back."""
+        """A `start` command, then 16-bit PCM and text frames. The session's messages come back."""
         await socket.accept()
         command, source = parse(((await socket.receive()).get("text") or "").encode()), Pushed(rate, channels)
-        if isinstance(command, SessionCommand):
+        if not isinstance(command, Start | Reply):
             command = Reply(id=command.id, ok=False, error="invalid", detail="Begin with a start command.")
         with self._collecting() as waiting, suppress(WebSocketDisconnect):
             reply = (
@@ -116,20 +128,36 @@ class _LocalApi:
                 await socket.send_text(reply.model_dump_json())
             if reply.session and source.used:  # a repeated id gets its reply, and opens nothing
                 async with _forwarding(waiting, socket, reply.session):
-                    await self._feed(socket, source, reply.session)
+                    await self._feed(socket, source, reply.session, waiting)
             with suppress(RuntimeError):  # it has closed already
                 await socket.close()
 
-    async def _feed(self, socket: WebSocket, source: Pushed, session: str) -> None:
+    async def _feed(self, socket: WebSocket, source: Pushed, session: str, waiting: _Waiting) -> None:
         try:
-            while (
-                self._daemon.session(session) and (pcm := (await socket.receive()).get("bytes")) is not None
-            ):
-                source.push(pcm)
+            while self._daemon.session(session):
+                received = await socket.receive()
+                if (pcm := received.get("bytes")) is not None:
+                    source.push(pcm)
+                elif not await self._take_text(received.get("text") or "", source, session, waiting):
+                    break
                 while source.backlog_s > _AHEAD_S and self._daemon.session(session):
                     await asyncio.sleep(0.05)
         finally:
             await self._daemon.end(session, "end_of_input")
+
+    async def _take_text(self, text: str, source: Pushed, session: str, waiting: _Waiting) -> bool:
+        """Return whether the input goes on. No later frame is read until this one has taken effect."""
+        if not (frame := parse_frame(text, session)):
+            return False
+        if isinstance(frame.command, Flush):
+            source.drain()
+        command = frame.command
+        reply = command if isinstance(command, Reply) else await self._daemon.command(command, "http")
+        if frame.has_id or not reply.ok:
+            waiting.put_nowait(
+                reply.model_copy(update={"id": reply.id if frame.has_id else None, "session": session})
+            )
+        return not isinstance(command, Reply)
 
     @contextmanager
     def _collecting(self) -> Iterator[_Waiting]:

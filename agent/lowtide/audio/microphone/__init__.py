@@ -60,7 +60,7 @@ class Microphone:
         self._name = name
         self._sd = portaudio()
         self._stream: Any = None
-        self._queue: queue.SimpleQueue[tuple[Floats, int]] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[tuple[Floats, int, float]] = queue.SimpleQueue()
         self._shut = False
         self._converter = Converter(RATE, 1)
         self._rate = RATE
@@ -102,12 +102,12 @@ class Microphone:
 
     def read(self, timeout: float) -> Block | None:
         try:
-            frames, dropped = self._queue.get(timeout=timeout)
+            frames, dropped, arrived = self._queue.get(timeout=timeout)
         except queue.Empty:
             if self._stream is not None and time.monotonic() - self._heard_at > _STALL_S:
                 raise SourceError("The microphone has stopped delivering sound. Plug it in again.") from None
             return None
-        return Block(self._converter.convert(frames), lost=dropped * RATE // self._rate)
+        return Block(self._converter.convert(frames), lost=dropped * RATE // self._rate, arrived=arrived)
 
     def close(self) -> None:
         stream, self._stream = self._stream, None
@@ -116,7 +116,7 @@ class Microphone:
             self._closing.start()
             self._closing.join(_CLOSE_S)
             if self._dropped:
-                self._queue.put((np.zeros((0, stream.channels), np.float32), self._dropped))
+                self._queue.put((np.zeros((0, stream.channels), np.float32), self._dropped, self._heard_at))
 
     def _find(self) -> dict[str, Any]:
         if self._closing and self._closing.is_alive():
@@ -151,5 +151,5 @@ class Microphone:
         if self._shut:
             self._dropped += count
         elif self._stream is not None:
-            self._queue.put((np.array(frames), self._dropped))
+            self._queue.put((np.array(frames), self._dropped, now))
             self._dropped = 0

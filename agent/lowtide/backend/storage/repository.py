@@ -163,5 +163,5 @@ def _is(table: sql.Table, key: Key) -> sql.ColumnElement[bool]:
 
 
 def _nothing_more_if_withdrawn(risk: Risk) -> Risk:
-    blank = {"subject": None, "level": "unassessed", "score": None, "window_score": None}
+    blank = {"subject": None, "level": "unassessed", "score": None, "window_score": None, "details": None}
     return risk.model_copy(update=blank) if risk.seq == WITHDRAWN_SEQ else risk

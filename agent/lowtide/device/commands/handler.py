@@ -2,16 +2,19 @@
 
 import hashlib
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lowtide.audio.source import Source
 from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
 from lowtide.device.feature_store import KeptFeatures
 from lowtide.device.sessions.controller import Refused, SessionController
 from lowtide.errors import summarise
-from lowtide.protocol.messages import COMMAND, Command, Consent, Label, Reply, Start, as_uuid, now
+from lowtide.protocol.messages import COMMAND, Ask, Command, Consent, Label, Reply, Say, Start, as_uuid, now
 
 MAX_COMMAND_BYTES = 4096
+MAX_ASK_BYTES = 64_000  # with its topic, this fits a broker's packet of 64 KiB
+_TOO_LARGE = f"A command is at most {MAX_COMMAND_BYTES} bytes, or {MAX_ASK_BYTES} with `text`."
+_TEXTS_REMEMBERED = 1000
 _NO_UUID = "This device never had that session: its session ids are UUIDs. Check the id."
 
 
@@ -19,16 +22,16 @@ class _WithId(BaseModel):
     id: Label
 
 
-def parse(payload: bytes) -> Command | Reply:
+def parse(payload: bytes, kinds: TypeAdapter[Command] = COMMAND) -> Command | Reply:
     """Return the command, or the reply that refuses it."""
-    if len(payload) > MAX_COMMAND_BYTES:
-        return Reply(
-            id=None, ok=False, error="invalid", detail=f"A command is at most {MAX_COMMAND_BYTES} bytes."
-        )
+    too_large = Reply(id=None, ok=False, error="invalid", detail=_TOO_LARGE)
+    if len(payload) > MAX_ASK_BYTES:
+        return too_large
     try:
-        return COMMAND.validate_json(payload)
+        command = kinds.validate_json(payload)
     except ValidationError as error:
         return Reply(id=_id_in(payload), ok=False, error="invalid", detail=summarise(error))
+    return command if len(payload) <= MAX_COMMAND_BYTES or isinstance(command, Ask | Say) else too_large
 
 
 def _id_in(payload: bytes) -> str | None:
@@ -38,15 +41,23 @@ def _id_in(payload: bytes) -> str | None:
         return None
 
 
+def _digest(command: Command) -> str:
+    """It goes to disk, so it leaves out `text`: a short sentence can be guessed from its hash."""
+    # Version 0.1.0 had no `details`, and the digests that it stored must still match.
+    left_out = {"text"} if isinstance(command, Start) and command.details else {"text", "details"}
+    return hashlib.sha256(command.model_dump_json(exclude=left_out).encode()).hexdigest()
+
+
 class CommandHandler:
     def __init__(self, sessions: SessionController, replies: IdempotencyStore, kept: KeptFeatures) -> None:
         self._sessions, self._replies, self._kept = sessions, replies, kept
+        self._texts: dict[str, int] = {}  # by id, the hashes that the digests leave out
 
     def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
         """Carry out `command` unless its id was seen before. A session hears `source`, if one is given."""
-        digest = hashlib.sha256(command.model_dump_json().encode()).hexdigest()
+        digest, text = _digest(command), hash(command.text) if isinstance(command, Ask | Say) else 0
         if stored := self._replies.find(command.id):
-            if stored.digest == digest:
+            if stored.digest == digest and self._texts.get(command.id, text) == text:
                 return stored.reply
             return Reply(
                 id=command.id, ok=False, error="invalid", detail="That id was used for another command."
@@ -59,6 +70,9 @@ class CommandHandler:
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
             self._replies.keep(command.id, StoredReply(digest, reply))
+            self._texts[command.id] = text
+            if len(self._texts) > _TEXTS_REMEMBERED:
+                del self._texts[next(iter(self._texts))]
         return reply
 
     def _carry_out(self, command: Command, transport: str, source: Source | None) -> str:
@@ -69,7 +83,12 @@ class CommandHandler:
                 raise Refused("expired", "The command expired before it arrived, by this device's clock.")
             consent = Consent(source=transport, version=command.consent_version)
             return self._sessions.start(
-                consent, command.subject, command.silence_s, replace=command.replace, source=source
+                consent,
+                command.subject,
+                command.silence_s,
+                replace=command.replace,
+                details=command.details,
+                source=source,
             ).id
         match command.action:
             case "stop":
@@ -78,6 +97,12 @@ class CommandHandler:
                 self._sessions.pause(command.session, transport)
             case "resume":
                 self._sessions.resume(command.session)
+            case "ask":
+                self._sessions.ask(command.session, command.text)
+            case "say":
+                self._sessions.say(command.session, command.text)
+            case "flush":
+                self._sessions.flush(command.session)
             case "withdraw":
                 self._withdraw(command.session, transport)
         return command.session

@@ -71,6 +71,11 @@ class CommandQueue:
         self._put(lambda: future.set_result(job()), urgent=True)
         return future
 
+    def wake(self) -> None:
+        """End the wait in `take`."""
+        if self._queue.empty():
+            self._put(lambda: None, urgent=True)
+
     def take(self, wait_s: float) -> tuple[list[Reply], Job | None]:
         """The refusals at the front, and the job behind them."""
         refusals: list[Reply] = []

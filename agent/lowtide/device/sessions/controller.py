@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 
 from lowtide.audio.source import Block, Source, SourceError
@@ -13,11 +14,13 @@ from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.outbox import Outbox
 from lowtide.pipeline import Event
 from lowtide.protocol.messages import Alert, Consent, EndedBy, ErrorCode, Risk, State
+from lowtide.transcripts.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 
 SILENCE_S, LIMIT_S, PAUSE_S = 120, 3600, 600
 _READ_S = 0.05
+_MOST_SENTENCES = 200  # in a typed turn, during which no other command is processed
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
 
 SessionEvent = Block | Event | Risk | Alert
@@ -31,12 +34,27 @@ class Refused(LowtideError):
 
 
 class LiveSession(ScoredSession):
-    """A session on a live source. Other threads may read its properties."""
+    """A session on a live source. Other threads may read its properties, and append to `cues`."""
 
-    source: Source
-    silence_s: float
-    paused_at: float | None = None
-    paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
+    def __init__(
+        self,
+        device: str,
+        models: Models,
+        consent: Consent,
+        subject: str | None,
+        source: Source,
+        silence_s: float,
+        *,
+        details: bool,
+    ) -> None:
+        super().__init__(device, models, consent, subject, details=details)
+        self.source, self.silence_s = source, silence_s
+        self.paused_at: float | None = None
+        self.paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
+        # Jobs that wait for the audio before them, each with the time at which it arrived.
+        self.cues: deque[tuple[float, Callable[[], object]]] = deque()
+        self.asked = self.said = False
+        self.began_at = self.last_turn_at = time.monotonic()  # a pause moves both forward
 
     @property
     def listening(self) -> bool:
@@ -54,6 +72,25 @@ class LiveSession(ScoredSession):
     def quiet_s(self) -> float:
         """Audio time since the last counted utterance."""
         return self.pipeline.audio_s - (self.assessment.audio_end_s or 0)
+
+    @property
+    def typed(self) -> bool:
+        """Such a session may have no audio to measure time by, so the clock does."""
+        return self.said or (self.asked and not self.pipeline.audio_s)
+
+    @property
+    def timed_out(self) -> EndedBy | None:
+        length_s, quiet_s = self.pipeline.audio_s, self.quiet_s
+        if self.typed:
+            length_s = max(length_s, self.assessment.speech_s, time.monotonic() - self.began_at)
+            quiet_s = 0 if self.cues or self.backlog_s > 1 else time.monotonic() - self.last_turn_at
+        if length_s >= LIMIT_S:
+            return "limit"
+        return "silence" if quiet_s >= self.silence_s and not self.speaking else None
+
+    def run_cues(self, before: float = math.inf) -> None:
+        while self.cues and self.cues[0][0] <= before:
+            self.cues.popleft()[1]()
 
 
 class SessionController:
@@ -87,6 +124,7 @@ class SessionController:
         silence_s: float | None = None,
         *,
         replace: bool = False,
+        details: bool = False,
         source: Source | None = None,
     ) -> LiveSession:
         """`source` stands in for the device's own. A refusal leaves the open sessions as they were."""
@@ -98,8 +136,9 @@ class SessionController:
                 self._set_fault(cause)
             raise Refused("fault", cause)
         self.end_all("replaced")
-        session = LiveSession(self._device, self._models, consent, subject)
-        session.source, session.silence_s = source, silence_s or SILENCE_S
+        session = LiveSession(
+            self._device, self._models, consent, subject, source, silence_s or SILENCE_S, details=details
+        )
         self.open[session.id] = session
         if not self._send(session, [session.begin()]):
             raise Refused("fault", _CANNOT_STORE)
@@ -115,11 +154,31 @@ class SessionController:
         self._suspend(session)
 
     def resume(self, session_id: str) -> None:
-        if not (session := self._find(session_id)).listening:
+        if (paused_at := (session := self._find(session_id)).paused_at) is not None:
             if cause := self._open_source(session.source, resume=True):
                 self._fail(session, cause)
                 raise Refused("fault", cause)
+            session.began_at += (paused_s := time.monotonic() - paused_at)
+            session.last_turn_at += paused_s
             session.paused_at, session.paused_by = None, frozenset()
+
+    def ask(self, session_id: str, text: str) -> None:
+        if (session := self._find(session_id)).speaking:  # the pipeline would hold this answer's event back
+            self.flush(session_id)
+        session.pipeline.ask(text)
+        session.asked = True
+
+    def say(self, session_id: str, text: str) -> None:
+        if not (session := self._find(session_id)).listening:
+            raise Refused("busy", "The session is paused. Resume it, and send the turn again.")
+        if len(split_sentences(text)) > _MOST_SENTENCES:
+            raise Refused("invalid", f"A turn has at most {_MOST_SENTENCES} sentences. Send it in parts.")
+        session.said = True
+        self._report(session, [*session.pipeline.flush(), session.pipeline.read(text)])
+
+    def flush(self, session_id: str) -> None:
+        session = self._find(session_id)
+        self._report(session, session.pipeline.flush())
 
     def withdraw(self, session_id: str, transport: str) -> None:
         """The withdrawal replaces the session's undelivered results. Its alerts and replies stay."""
@@ -139,6 +198,7 @@ class SessionController:
         if session := self.open.get(session_id):  # unless the disk failed meanwhile
             self._send(session, [session.finish(ended_by)])
             self.open.pop(session_id, None)
+            session.run_cues()  # which now only refuses them
             log.info("Session %s ended: %s.", session_id, ended_by)
 
     def end_all(self, ended_by: EndedBy, within_s: float = math.inf) -> None:
@@ -152,23 +212,25 @@ class SessionController:
                 self._listen(session)
             elif time.monotonic() - session.paused_at >= PAUSE_S:
                 self.end(session.id, "silence")
+            else:
+                session.run_cues(time.monotonic())
 
     def _listen(self, session: LiveSession) -> None:
+        read_at = time.monotonic()
         try:
-            block = session.source.read(_READ_S)
+            block = session.source.read(0 if session.cues else _READ_S)
         except SourceError as error:
             self._fail(session, str(error))
             return
         if block is None:
-            return
-        self._process(session, block)
-        if block.last:
+            session.run_cues(read_at)
+        else:
+            self._process(session, block)
+        if block and block.last and (not session.typed or session.speaking):
             self.end(session.id, "end_of_input")
-        elif session.pipeline.audio_s >= LIMIT_S:
-            self.end(session.id, "limit")
-        elif session.quiet_s >= session.silence_s and not session.speaking:
-            self.end(session.id, "silence")
-        elif not session.backlog_s:
+        elif ended_by := session.timed_out:
+            self.end(session.id, ended_by)
+        elif block and not session.backlog_s:
             session.pipeline.speculate()
 
     def _find(self, session_id: str) -> LiveSession:
@@ -200,16 +262,20 @@ class SessionController:
             session.paused_at = time.monotonic()
 
     def _close_source(self, session: LiveSession, within_s: float = math.inf) -> None:
-        deadline, dropped = time.monotonic() + within_s, 0
+        closed_at, dropped = time.monotonic(), 0
+        deadline = closed_at + within_s
         session.source.close()
         while (block := session.source.read(0)) is not None:
             if time.monotonic() < deadline:
                 self._process(session, block)
             else:
                 dropped += len(block.samples)
+        if time.monotonic() < deadline:
+            session.run_cues(closed_at)
         self._report(session, session.pipeline.flush(dropped))
 
     def _process(self, session: LiveSession, block: Block) -> None:
+        session.run_cues(block.arrived)
         self._notify(session.id, block)
         if block.lost:
             self._report(session, session.pipeline.flush(block.lost))
@@ -217,6 +283,8 @@ class SessionController:
 
     def _report(self, session: LiveSession, events: list[Event]) -> None:
         self._notify(session.id, *events)
+        if any(event.turn.counted for event in events):
+            session.last_turn_at = time.monotonic()
         if messages := session.report(events):
             self._send(session, messages)
         if events:
@@ -248,6 +316,7 @@ class SessionController:
                 pass
         session.ended_by = ended_by
         del self.open[session.id]
+        session.run_cues()  # which now only refuses them
 
     def _fail(self, session: LiveSession, cause: str) -> None:
         self._set_fault(cause)

@@ -1,7 +1,7 @@
 """One session's messages, and the one place that joins a session to its pipeline."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from lowtide.bundle.manifest import Manifest
 from lowtide.features.models import Models
@@ -22,11 +22,14 @@ class Session:
         consent: Consent,
         subject: str | None = None,
         id: str | None = None,
+        *,
+        details: bool = False,
     ) -> None:
         self.id = id or new_id()
         self.assessment = Assessment()
         self.ended_by: EndedBy | None = None
         self._device, self._model, self._consent, self._subject = device, model, consent, subject
+        self._details = details
         self._seq = 0
         self._alerts = 0
 
@@ -63,7 +66,7 @@ class Session:
     def withdrawal(self) -> Risk:
         """Outranks every other message of the session, and says nothing of the person."""
         risk = self._risk(WITHDRAWN_SEQ, Assessment(reasons=("withdrawn",)), "withdrawn")
-        return risk.model_copy(update={"subject": None, "alerts": 0})
+        return risk.model_copy(update={"subject": None, "alerts": 0, "details": None})
 
     def _next(self, ended_by: EndedBy | None = None) -> Risk:
         self._seq += 1
@@ -80,15 +83,23 @@ class Session:
             alerts=self._alerts,
             consent=self._consent,
             model=self._model,
-            **asdict(assessment),
+            **vars(assessment) | ({} if self._details else {"details": None}),
         )
 
 
 class ScoredSession(Session):
-    """A session with its own pipeline."""
+    """A session with its own pipeline. One that is published has `details` only by consent."""
 
-    def __init__(self, device: str, models: Models, consent: Consent, subject: str | None = None) -> None:
-        super().__init__(device, model_info(models.manifest), consent, subject)
+    def __init__(
+        self,
+        device: str,
+        models: Models,
+        consent: Consent,
+        subject: str | None = None,
+        *,
+        details: bool = True,
+    ) -> None:
+        super().__init__(device, model_info(models.manifest), consent, subject, details=details)
         self.pipeline = Pipeline(models)
 
     def finish(self, ended_by: EndedBy) -> Risk:
