@@ -1,6 +1,7 @@
 """The whole path, as its users run it."""
 
 import json
+import re
 import socket
 
 import pytest
@@ -103,6 +104,13 @@ def test_a_played_file_agrees_with_score_and_ends_the_daemon(mosquitto, subscrib
     scored = [json.loads(line) for line in lowtide("score", clip, "--json").stdout.splitlines()]
     assert gist(subscriber.got("risk")) == gist(scored)
     assert len(scored) == 4
+
+
+def test_the_demo_asks_its_questions_and_shows_symptoms_as_they_are_found():
+    shown = lowtide("demo").stdout
+    story = ("your energy?", "energy: explained", "down or hopeless?", "mood: present", "Final: elevated")
+    assert re.search(".*".join(map(re.escape, story)), shown, re.DOTALL), shown
+    assert "ALERT" not in shown
 
 
 def test_demo_shows_words_and_what_a_subscriber_gets(clip):

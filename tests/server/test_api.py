@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 
 from lowtide.api import Lowtide, LowtideError
 from lowtide.audio import RATE
+from lowtide.protocol.messages import new_id
 from lowtide.sample import SCRIPT
 from rig import DATA, ROOT, Device, eventually, free_port, validate
 
@@ -109,12 +110,74 @@ def test_pcm_over_a_websocket(api, speech):
     assert (risks[-1]["ended_by"], risks[-1]["level"]) == ("end_of_input", "elevated")
 
 
+def converse(api, *frames, query="", **start):
+    with open_socket(api, f"/v1/audio{query}") as socket:
+        socket.send(json.dumps(START | {"id": new_id()} | start))
+        for frame in frames:
+            socket.send(json.dumps(frame) if isinstance(frame, dict) else frame)
+        _, *messages = map(json.loads, socket)
+    for message in messages:
+        validate(message["type"], message)
+    return messages
+
+
+def test_typed_answers_are_read_with_their_questions(api):
+    frames = []
+    for question, answer in (
+        ("Have you been feeling down or hopeless?", "Yes, every day."),
+        ("Have you lost interest in things?", "Yes, completely."),
+        ("Do you have trouble sleeping?", "No."),
+    ):
+        frames += [{"action": "ask", "text": question}, {"action": "say", "text": answer}]
+    *_, final = risks = converse(api, *frames, "end", details=True)
+    assert [risk["utterances"] for risk in risks] == [0, 1, 2, 3, 3]
+    assert api.get(f"/v1/sessions/{final['session']}").json() == final
+    symptoms = final["details"]["symptoms"]
+    assert (final["level"], symptoms["mood"], symptoms["sleep"]) == ("elevated", "present", "absent")
+
+
+def test_frames_take_effect_in_order_with_the_sound(api, speech):
+    pcm, typed = as_pcm(speech[int(19.4 * RATE) : 23 * RATE], 8000), {"action": "say", "text": "Hi \ud83d"}
+    paused = [{"action": "pause"}, pcm, typed, {"action": "resume", "id": new_id()}]
+    stop = {"action": "stop", "id": new_id()}
+    messages = converse(api, pcm, {"action": "flush"}, *paused, typed, stop, query="?rate=8000&channels=2")
+    gist = [m["error"] if m["type"] == "reply" else (m["utterances"], m["ended_by"]) for m in messages]
+    assert gist == [(0, None), (1, None), "busy", None, (2, None), (2, "stop"), None]
+    assert not any(message.get("details") for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("frame", "errors"),
+    [
+        ("[]", []),
+        ({"action": "stop"}, []),
+        ({"action": "ask"}, ["invalid"]),
+        ({"action": "withdraw", "session": "another"}, ["invalid"]),
+    ],
+)
+def test_any_other_text_ends_the_input(api, frame, errors):
+    _, *replies, final = converse(api, frame)
+    assert ([reply["error"] for reply in replies], final["ended_by"]) == (errors, "end_of_input")
+
+
+def test_http_takes_a_long_ask_and_no_say(api):
+    with open_socket(api, "/v1/audio") as socket:
+        socket.send(json.dumps(START | {"id": new_id()}))
+        fields = {"session": json.loads(socket.recv(90))["session"], "text": "Let me explain. " * 400}
+        for action, text, code in (("ask", fields["text"], 200), ("say", "Hello.", 400)):
+            command = fields | {"id": new_id(), "action": action, "text": text}
+            assert api.post("/v1/commands", json=command).status_code == code
+        socket.send("end")
+        assert json.loads(list(socket)[-1])["utterances"] == 0
+
+
 def test_a_text_or_a_recording_is_scored(api):
     def score(body, kind):
         return api.post("/v1/score", content=body, headers={"Content-Type": kind})
 
     assert score(SCRIPT.read_bytes(), "text/plain").json()["risk"]["level"] == "elevated"
     assert len(score((DATA / "alert.opus").read_bytes(), "audio/ogg").json()["alerts"]) == 1
+    assert score(b"Hello.", "text/plain").json()["risk"]["details"]["anxiety"]["level"] == "unassessed"
     assert "not audio" in score(b"words", "audio/wav").json()["detail"]
     assert score(b"\x81\xff\x8d", "text/plain").status_code == 400
     assert score(iter([b"a" * 60_000] * 2), "text/plain").status_code == 413

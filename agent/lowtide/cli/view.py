@@ -3,10 +3,12 @@
 from rich.console import Console
 from rich.text import Text
 
-from lowtide.features.turn import Turn
+from lowtide.pipeline import Event
+from lowtide.protocol.levels import Details
 from lowtide.protocol.messages import Alert, Risk
 
 _COLOURS = {"lower": "green", "indeterminate": "yellow", "elevated": "red", "unassessed": "dim"}
+_STATE_COLOURS = {"present": "red", "absent": "green", "explained": "yellow"}
 _BAR = 20
 
 
@@ -20,19 +22,29 @@ def describe(message: Risk | Alert) -> str:
 
 
 class LiveView:
-    """Each utterance, and under it the message that it caused."""
+    """Each question and utterance, and under it the symptoms found and the message that it caused."""
 
     def __init__(self) -> None:
         self._console = Console(highlight=False)
+        self._session, self._symptoms = "", Details().symptoms
 
     def introduce(self, source: str, broker: str, topics: str) -> None:
         self._console.print(Text.assemble(("Lowtide", "bold"), f" is listening to {source}."))
-        self._console.print(f"The words stay on the device. A subscriber to {topics}", style="dim")
+        self._console.print(f"Words and symptoms stay on the device. A subscriber to {topics}", style="dim")
         self._console.print(f"at {broker} receives the scores.\n", style="dim")
 
-    def show_words(self, turn: Turn) -> None:
-        if turn.counted:
+    def show_question(self, text: str) -> None:
+        self._console.print(Text.assemble(("\nDoctor   ", "dim"), (text, "cyan")))
+
+    def show_event(self, session: str, event: Event) -> None:
+        if (turn := event.turn).counted:
             self._console.print(Text.assemble((f"{turn.start_s:5.1f} s  ", "dim"), turn.text))
+        known = self._symptoms if session == self._session else Details().symptoms
+        self._session, self._symptoms = session, event.assessment.details.symptoms
+        for symptom, state in self._symptoms.items():
+            if state != known[symptom]:
+                found = f"{symptom.replace('_', ' ')}: {state.replace('_', ' ')}"
+                self._console.print(f"{'':9}{found}", style=_STATE_COLOURS.get(state))
 
     def show_message(self, message: Risk | Alert) -> None:
         if isinstance(message, Alert):

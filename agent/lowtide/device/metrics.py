@@ -29,15 +29,15 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
     depth.set_function(lambda: daemon.status().outbox_depth)
 
     def observe(session_id: str, event: object) -> None:
+        live = daemon.session(session_id)
         if isinstance(event, Block) and event.lost:
             overflows.inc()
         elif isinstance(event, Risk) and event.final and event.ended_by != "withdrawn":
             sessions.labels(event.ended_by).inc()
             for reason in event.reasons if event.level == "unassessed" else ():
                 abstentions.labels(reason).inc()
-        elif isinstance(event, Risk) and (live := daemon.session(session_id)):
-            if event.audio_end_s is not None and not live.typed:
-                latency.observe(live.quiet_s + live.backlog_s)
+        elif isinstance(event, Risk) and event.audio_end_s is not None and live and not live.typed:
+            latency.observe(live.quiet_s + live.backlog_s)
 
     daemon.observe(observe)
     try:

@@ -16,7 +16,8 @@ _PITCH_FRAME, _PITCH_HOP = 320, 80  # at half the rate: 40 ms every 10 ms
 _PERIODS = range(RATE // 2 // 450, RATE // 2 // 65)
 _VOICED_ABOVE = 0.6
 _SEMITONES = np.arange(-84, -48, 0.1)  # twelve times `Voice.pitch`, for all of those periods
-_FEWEST_VOICED = 30  # frames
+_FEWEST_VOICED, _SHORTEST_RUN = 30, 4  # frames
+_LARGEST_STEP = 2  # semitones from one frame to the next
 _LONGEST_PAUSE_S, _MOST_RESPONSES = 3, 200
 
 
@@ -48,7 +49,7 @@ class VoiceSummary:
             self.seconds + seconds + pause_s,
             self.paused_s + float(voice.prosody[0]) * seconds + pause_s,
             (*self.responses_s, *responses)[-_MOST_RESPONSES:],
-            self.pitches + np.histogram(12 * voice.pitch[~np.isnan(voice.pitch)], _SEMITONES)[0],
+            self.pitches + np.histogram(_steady(12 * voice.pitch), _SEMITONES)[0],
         )
 
     @property
@@ -63,6 +64,13 @@ class VoiceSummary:
             round(statistics.median(self.responses_s), 1) if self.responses_s else None,
             round(float(high - low), 1) if below[-1] >= _FEWEST_VOICED else None,
         )
+
+
+def _steady(semitones: Floats) -> Floats:
+    """Leave out the tracker's errors: brief jumps, and the hiss that fits its shortest period."""
+    semitones = np.where(semitones < -12 * np.log2(_PERIODS.start + 0.5), semitones, np.nan)
+    runs = np.split(semitones, np.flatnonzero(~(np.abs(np.diff(semitones)) <= _LARGEST_STEP)) + 1)
+    return np.concatenate([semitones[:0], *(run for run in runs if len(run) >= _SHORTEST_RUN)])
 
 
 class Mfcc:

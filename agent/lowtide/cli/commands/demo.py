@@ -3,11 +3,13 @@
 import logging
 import tempfile
 import threading
+from collections import deque
 from contextlib import closing
 from pathlib import Path
 
 from paho.mqtt.client import MQTTMessage
 
+from lowtide.audio.source import Block
 from lowtide.cli.commands.run import supervised
 from lowtide.cli.view import LiveView
 from lowtide.config import Settings
@@ -15,7 +17,7 @@ from lowtide.mqtt.connection import Connection
 from lowtide.mqtt.embedded import embedded_broker
 from lowtide.pipeline import Event
 from lowtide.protocol.messages import Alert, Risk, topic
-from lowtide.sample import SAMPLE
+from lowtide.sample import CONSULTATION, questions
 
 _DEVICE = "demo"
 
@@ -26,10 +28,16 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
         for part in ("device", "mqtt"):
             logging.getLogger(f"lowtide.{part}").setLevel(logging.WARNING)
     view, ended = LiveView(), threading.Event()
+    unasked = deque([] if source else questions())
 
-    def heard(_session: str, event: object) -> None:
+    def heard(session_id: str, event: object) -> None:
         if isinstance(event, Event) and not as_json:
-            view.show_words(event.turn)
+            view.show_event(session_id, event)
+        elif isinstance(event, Block) and (session := daemon.session(session_id)):
+            while unasked and unasked[0][0] <= session.pipeline.audio_s:
+                daemon.ask(session_id, question := unasked.popleft()[1])
+                if not as_json:
+                    view.show_question(question)
 
     def received(packet: MQTTMessage) -> None:
         kinds: dict[str, type[Risk | Alert]] = {"risk": Risk, "alert": Alert}
@@ -45,7 +53,7 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
     with embedded_broker() as broker, tempfile.TemporaryDirectory() as state:
         own = {
             "device_id": _DEVICE,
-            "input": source or str(SAMPLE),
+            "input": source or str(CONSULTATION),
             "state_dir": Path(state),
             "start": not kiosk,
         }
@@ -57,6 +65,6 @@ def run_demo(settings: Settings, as_json: bool, *, kiosk: bool) -> None:
             subscriber.connect()
             subscriber.subscribe(topic(_DEVICE, "+"), received)
             if not as_json:
-                view.introduce(source or "a sample conversation", str(broker), topic(_DEVICE, "+"))
+                view.introduce(source or "a sample consultation", str(broker), topic(_DEVICE, "+"))
             daemon.run(one_session=not kiosk)
             ended.wait(timeout=2)
