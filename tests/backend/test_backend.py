@@ -82,6 +82,21 @@ def publish(subscriber, *messages):
         ).wait_for_publish()
 
 
+def test_details_are_kept_until_a_withdrawal_and_may_be_missing(url):
+    database, session = Database(url, create=True), conversation("gone")[0]
+    told = session.provisional_final().model_copy(update={"details": SCORED.details})
+
+    def stored_after(risk, **options):
+        record(database, [parse_packet(topic("kiosk-1", "risk"), risk.model_dump_json(**options).encode())])
+        assert not dump(database, "dead_letters")
+        return str(dump(database, "sessions", "updates"))
+
+    assert "0.7319" in stored_after(told.model_copy(update={"seq": 1}), exclude={"details"})
+    assert "not_discussed" in stored_after(told)
+    withdrawal = session.withdrawal().model_copy(update={"details": SCORED.details})
+    assert "not_discussed" not in stored_after(withdrawal)
+
+
 def test_order_and_repeats_change_nothing_and_a_withdrawal_is_for_good(url, tmp_path):
     database, rng, expected = Database(url, create=True), random.Random(0), {}
     for _ in range(12):

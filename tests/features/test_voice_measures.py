@@ -60,4 +60,6 @@ def test_rate_pauses_and_response_time_match_the_timing_of_the_sound(models, spe
     voice, answer_s = pipeline.assessment.details.voice, first.seconds + 2 + second.seconds
     assert voice.response_s == pytest.approx(1.5, abs=0.15)
     assert voice.words_per_minute == pytest.approx(60 * 25 / answer_s, rel=0.05)
-    assert voice.pause_share == pytest.approx(2 / answer_s, abs=0.05)
+    levels = np.concatenate([one, other]).reshape(-1, 512).std(1)
+    quiet_s = (levels < levels.max() / 100).sum() * 512 / RATE  # between the words
+    assert voice.pause_share == pytest.approx((2 + quiet_s) / answer_s, abs=0.04)
