@@ -5,8 +5,10 @@ import zipfile
 from pathlib import Path
 
 import docx
+import numpy as np
 import openpyxl
 import pytest
+import soundfile
 from docx.oxml import OxmlElement
 
 from lowtide.errors import LowtideError
@@ -44,7 +46,7 @@ LAYOUTS = {
     "time first": ("", "[00:00:0{s}] {name}: {words}\n", ""),
     "time after": ("", "{name} (00:0{s}): {words}\n", ""),
     "table": ("| Time | Speaker | Text |\n|---|---|---|\n", "| 0:0{s} | {name} | {words} |\n", ""),
-    "voices": ("WEBVTT\n\nNOTE A: b\n\n", "a/{s}\n00:0{s}.000 --> 00:0{s}.900\n<v {name}>{words}</v>\n\n", ""),
+    "voices": ("WEBVTT\n\nNOTE A:b\n\n", "a/{s}\n00:0{s}.000 --> 00:0{s}.900\n<v {name}>{words}</v>\n\n", ""),
     "short times": ("WEBVTT\n\n", "0:0:{s}.0 --> 0:0:{s}.900\n<v.loud {name}><i>{words}</i>\n\n", ""),
     "zoom vtt": ("WEBVTT\n\n", "{s}\n00:00:0{s}.000 --> 00:00:0{s}.900\n{name}: {words}\n\n", ""),
     "srt": ("", "{s}\n00:00:0{s},000 --> 00:00:0{s},900\n{name}: <i>{words}</i>\n\n", ""),
@@ -95,6 +97,7 @@ def test_a_diary_is_one_person_and_loses_no_word(diary):
     [
         ("Doctor: Sleeping?\nPATIENT: Badly.", [("Sleeping?", "Badly.")]),
         ("nurse: Sleeping?\nclient: Badly.\nNote: I nap.", [("Sleeping?", "Badly."), (None, "Note: I nap.")]),
+        ("User: Hi.\n\x1b[32m\u200eGP:\xa0Mood?\x1b[0m\nUser: Low.", [(None, "Hi."), ("Mood?", "Low.")]),
         ("Sleep Clinic: When?\nPatient: 4:30", [("When?", "4:30")]),
         ("Al at reception: Pain?\nUser: No.\n" * 2, [("Pain?", "No.")] * 2),
         ("Ann: I am low.\nAnn: And tired.", [(None, "I am low."), (None, "And tired.")]),
@@ -159,9 +162,9 @@ def test_text_as_windows_saves_it(text, encoding, tmp_path):
 
 
 def test_content_tells_the_kind(tmp_path):
-    def open_as(name, content):
+    def open_as(name, content, speaker=None):
         (tmp_path / name).write_bytes(content)
-        return play_path(None, tmp_path / name, Person())
+        return play_path(None, tmp_path / name, Person(speaker))
 
     talk, document, workbook, bomb = "GP: Mood?\nUser: Low.", docx.Document(), io.BytesIO(), io.BytesIO()
     document.add_paragraph(talk)
@@ -173,6 +176,10 @@ def test_content_tells_the_kind(tmp_path):
     ]:
         assert open_as(name, content).person == Person("User")
 
+    soundfile.write(quiet := io.BytesIO(), np.full(8000, 65, np.int16), 8000, format="WAV")  # "A" in UTF-16
+    with pytest.raises(LowtideError, match="is a recording"):
+        open_as("quiet.txt", quiet.getvalue(), "Ann")
+
     openpyxl.Workbook().save(workbook)
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", b" " * 31_000_000)
@@ -181,6 +188,7 @@ def test_content_tells_the_kind(tmp_path):
         ("e.txt", b"%PDF-1.7\n1 0 obj", r"\.pdf file.*SRT or DOCX"),
         ("f.docx", bomb.getvalue(), "unpacks to more"),
         ("g.docx", word.getvalue()[:2000], "damaged"),
+        ("nul.txt", b"I am low. " * 1000 + b"\0.", "not text"),
         ("h.wav", b"Not found", "not audio"),
         ("i.txt", b"a " * 1_000_001, "longer than"),
     ]:

@@ -1,6 +1,5 @@
 """A whole recording or transcript through the pipeline, as fast as the machine goes."""
 
-import codecs
 import math
 import re
 from collections.abc import Iterator
@@ -14,8 +13,8 @@ import filetype
 from lowtide.errors import LowtideError
 from lowtide.offline.channels import play_recording
 from lowtide.pipeline import Event, Pipeline
-from lowtide.textfiles import MAX_CHARACTERS, TooLong, load_text, open_file
-from lowtide.transcripts.layouts import Line, read_layout
+from lowtide.textfiles import MAX_CHARACTERS, TooLong, is_utf16, load_text, open_file
+from lowtide.transcripts.layouts import Line, read_layout, without_invisibles
 from lowtide.transcripts.parties import exchanges, pick_speaker
 from lowtide.transcripts.subtitles import read_subtitles
 from lowtide.transcripts.word import read_docx
@@ -31,7 +30,6 @@ KINDS = (
 )
 _HEAD_BYTES = 8192
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
-_WIDE_TEXT = re.compile(rb"[\t\n\r -~]\0")
 _MARKUP = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*<(?:!doctype|html|\?xml)', re.IGNORECASE)
 
 
@@ -100,6 +98,7 @@ def play(
 def read_transcript(text: str, name: Path) -> list[Line]:
     if _MARKUP.match(text):
         raise LowtideError(f"{name} holds JSON, HTML or XML, which is not read. {KINDS}")
+    text = without_invisibles(text)
     lines = read_subtitles(text, name)
     if not (lines := read_layout(text) if lines is None else lines):
         raise LowtideError(f"{name} is empty. Write one turn per line.")
@@ -128,8 +127,7 @@ def _text(file: BufferedReader, name: Path, claims_sound: bool) -> str | None:
         if len(text) > MAX_CHARACTERS:
             raise TooLong(f"{name} is longer than {MAX_CHARACTERS:,} characters. Split it.")
         return text
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    is_text = is_wide or not _CONTROL.search(head) or 3 * len(_WIDE_TEXT.findall(head)) > len(head)
+    is_text = is_utf16(head) or not _CONTROL.search(head)
     kind = filetype.guess(head) if head else None
     if kind and kind.extension in ("pdf", "rtf", "ps"):
         is_text = False

@@ -46,10 +46,14 @@ def load_text(file: BinaryIO, name: Path, limit: int = MAX_CHARACTERS) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def is_utf16(data: bytes) -> bool:
+    """Nearly any bytes are valid UTF-16, so it needs its mark, or a zero beside most letters."""
+    has_zeros = 3 * data.count(0) > len(data) and b"\0\0\0" not in data
+    return has_zeros or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
 def _decode(data: bytes, name: Path) -> str:
-    # Any even number of bytes is valid UTF-16, and a short text in cp1252 would be taken for it.
-    wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
+    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if is_utf16(data) else ["utf_8", "cp1252"]
     # No threshold, because a password or a table need not look like prose.
     matches = from_bytes(data, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
     match = min(matches, key=lambda each: len(each.output()), default=None)  # a misreading is longer in UTF-8

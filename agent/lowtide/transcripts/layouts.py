@@ -18,8 +18,10 @@ _LABEL = re.compile(
     rf"(?:>> ?|- ?|\d{{1,4}}[.)]? )?\[?{_NAME}\]?(?:\s+{_TIME})?\s?[:\uff1a](?!//|(?<=\d:)\d)\s*(?P<words>.*)"
 )
 _TAG = re.compile(rf"[\[(]{_NAME}[\])]\s*(?P<words>.*)|(?P<alone>[^\W\d_][\w .'-]{{0,40}}\w)")
-_MARKDOWN = re.compile(r"^#{1,6} |^>(?!>) ?|^[*+] |\*\*|(?<!\w)__|__(?!\w)|\\(?=[-_.*#\[\]])| \{#.{0,20}\}$")
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f")) | dict.fromkeys(map(ord, "\xa0\u202f"), " ")
+_MARKDOWN = re.compile(
+    r"^#{1,6} |^>(?!>) ?|^[*+\u2022]\s|\*\*|(?<!\w)__|__(?!\w)|\\(?=[-_.*#\[\]])| \{#.{0,20}\}$"
+)
+_INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u202a-\u202e]|\x1b\[[\d;]*m")
 _NOTICE = re.compile(
     r".{1,60} (?:started|stopped) transcription|Transcribed by https://otter\.ai"
     r"|(?:Transcription|Meeting) ended after [\d:]+\W*|\W?This editable transcript was computer generated.*"
@@ -87,9 +89,14 @@ def is_role(name: str) -> bool:
     return bool(_ROLE.fullmatch(name))
 
 
+def without_invisibles(text: str) -> str:
+    """They would hide a name, and its line would pass to the speaker before."""
+    return _INVISIBLE.sub("", text).replace("\xa0", " ").replace("\u202f", " ")
+
+
 def read_layout(text: str) -> list[Line]:
     """Plain text, with or without names and times."""
-    rows = (_from_cells(_MARKDOWN.sub("", row.translate(_INVISIBLE).strip())) for row in text.splitlines())
+    rows = (_from_cells(_MARKDOWN.sub("", row.strip())) for row in text.splitlines())
     texts = _with_headers_joined([row.strip() for row in rows if row.strip() and not _NOTICE.fullmatch(row)])
     lines, pending = [], None
     for row in texts:
