@@ -62,6 +62,12 @@ def test_a_level_needs_its_evidence(turns, level, reasons, ask_next):
     assert (result.level, result.reasons, result.details.ask_next) == (level, reasons, ask_next)
 
 
+def test_amid_much_talk_of_illness_one_remark_gives_no_level():
+    ill, fine = 12 * [turn(0, illness=1)], turn(-3, sleep="absent")
+    assert assess(*ill, fine, CHEERFUL[0])[1].level == "unassessed"
+    assert assess(*ill, *CHEERFUL)[1].level == "lower"
+
+
 def test_an_illness_explains_bodily_symptoms_and_never_low_mood():
     _, well = assess(turn(0, illness=1), *BODILY, *CHEERFUL)
     assert (well.level, well.details.symptoms["sleep"]) == ("lower", "explained")

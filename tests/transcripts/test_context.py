@@ -55,6 +55,11 @@ def test_a_question_ends_the_sentence_before_it_and_a_long_silence_does_too():
     assert dialogue.context(12.5) == Context("How was it?", first_answer=True, wait_s=2.5)
 
 
+def test_the_other_partys_remark_is_kept_only_if_the_question_leans_on_it():
+    assert question_in("I feel great. Have you been feeling down?") == "Have you been feeling down?"
+    assert question_in(said := "Some people think of suicide. Have you had thoughts like that?") == said
+
+
 def test_of_a_long_speech_the_end_is_kept_back_to_its_last_question():
     advice = 20 * "Drink plenty of water. "
     assert question_in(f"{advice}Do you smoke?").endswith("water. Do you smoke?")

@@ -69,6 +69,8 @@ class Scoring(_Strict):
     prior_weight: PositiveFloat = 0.5  # of a neutral first sentence, so that little says little
     tilt: PositiveFloat = 1  # each unit of a sentence's logit multiplies its weight by this
     symptom_from: float = 0.5  # the probability from which a sentence speaks of a symptom
+    illness_between: tuple[float, float] = (3, 10)  # as so many sentences tell of bodily illness,
+    sentences_amid_illness: float = 1.8  # a level comes to need so many on mood
     never_lower_from: float = 2  # one sentence with a core symptom and this score rules out `lower`
     small_talk_s: float = 15  # after this much of it, an alert needs `amid_small_talk`
     # Flagged speech is never scored. The flag becomes a reason at this share of it, or this long in a row.

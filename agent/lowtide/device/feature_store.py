@@ -19,7 +19,7 @@ from lowtide.features.voice import Voice
 
 FORMAT = 2
 FOLDER, SUFFIX = "kept", ".features"
-_HEADS = ("relevance", "severity", "self_harm", "illness")
+_HEADS = ("relevance", "severity", "self_harm", "illness", "asked")
 _RELEASED_EMBEDDING = 777  # in format 1, the default encoder's heads were part of its embedding
 
 

@@ -27,6 +27,7 @@ class Sentence:
     illness: float = 0.0  # that it tells of a bodily illness, or a circumstance that could explain symptoms
     symptoms: Floats | None = None  # for each of `SYMPTOMS`, the probability of each of `STATES`
     text: str = ""
+    asked: bool = False  # it was read with a question
 
     @cached_property
     def features(self) -> Floats:
@@ -55,4 +56,4 @@ class TextEncoder:
         fields: dict[str, Any] = {
             name: value[0] if value.ndim > 1 else value.item() for name, value in outputs
         }
-        return Sentence(**fields, text=sentence)
+        return Sentence(**fields, text=sentence, asked=bool(question))

@@ -10,7 +10,7 @@ from lowtide.features.voice import VoiceSummary
 from lowtide.protocol.levels import Anxiety, Assessment, Details, Reason, level_of
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.speakers import Speakers, voiceprints
-from lowtide.scoring.symptoms import Chart, Finding, States, ask_next, has_core_symptom, spoke_of_mood
+from lowtide.scoring.symptoms import Chart, Finding, States, ask_next
 from lowtide.scoring.window import Evidence, Network, Window
 from lowtide.transcripts.sentences import count_words
 
@@ -76,7 +76,7 @@ class Scorer:
         reasons: list[Reason] = []
         if not enough:
             reasons += ["too_little_speech"] if self._speech_s < rules.least_speech_s or not flags else []
-        elif (score := self._score(states)) is None:
+        elif (score := self._score()) is None:
             reasons.append("off_topic")
         elif flags and score < manifest.thresholds[1]:  # what was missed might raise it, but not undo it
             score = None
@@ -93,19 +93,18 @@ class Scorer:
         totals = round(self._speech_s, 2), self._utterances, self._audio_end_s
         return Assessment(level, score, window_score, tuple(reasons), *totals, details)
 
-    def _score(self, states: States) -> float | None:
+    def _score(self) -> float | None:
         """The pooled score, held inside the levels that the evidence allows."""
         manifest, evidence = self._manifest, self._scored.evidence
         if evidence.depression.weight < manifest.least_relevance:
             return None
-        score, (lower, elevated) = manifest.score_of(self.logit), manifest.thresholds
-        if self._alerted or manifest.score_of(evidence.gravest) >= self._rules.never_lower_from:
+        score, (lower, elevated), chart = manifest.score_of(self.logit), manifest.thresholds, evidence.chart
+        if self._alerted or manifest.score_of(chart.gravest) >= self._rules.never_lower_from:
             return max(score, lower)
-        if not manifest.reads_symptoms:
+        needed = chart.needed(self._rules)
+        if not manifest.reads_symptoms or (score >= lower and chart.on_core >= needed):
             return score
-        if has_core_symptom(states):
-            return score if score >= lower or spoke_of_mood(states) else None
-        return min(score, round(elevated - 0.001, 3)) if spoke_of_mood(states) else None
+        return min(score, round(elevated - 0.001, 3)) if chart.on_mood >= needed else None
 
     def _anxiety(self, states: States, flags: list[Reason]) -> Anxiety:
         if not (rule := self._manifest.anxiety) or states["worry"] not in ("present", "absent"):

@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import replace
 
 from lowtide.bundle.manifest import Manifest, SelfHarmRule
+from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.scoring.pooling import support
 
@@ -27,7 +28,7 @@ class SelfHarm:
             return None, turn
         # What is read with the end of the last turn must not raise that turn's alert again.
         found = [s for s in turn.seams if s.self_harm >= self._bar(rule) and not self._ended_in_alert]
-        repeats, sentences = self._ended_in_alert and turn.replaces_previous, []
+        repeats, sentences = self._ended_in_alert and turn.replaces_previous, list[Sentence]()
         for sentence in turn.sentences:
             if sentence.self_harm >= self._bar(rule):
                 found += [] if repeats and not sentences else [sentence]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lowtide.audio import Floats
+from lowtide.bundle.manifest import Scoring
 from lowtide.protocol.levels import STATES, SYMPTOMS, Level, Symptom, SymptomState
 
 # As in the PHQ itself, depression needs one of these. No bodily illness explains them away.
 CORE: tuple[Symptom, ...] = ("mood", "interest", "self_worth", "self_harm")
 IS_CORE = np.array([symptom in CORE for symptom in SYMPTOMS])
+_PHQ2 = [SYMPTOMS.index("mood"), SYMPTOMS.index("interest")]
 NOT_DISCUSSED, PRESENT, ABSENT, EXPLAINED = range(len(STATES))
 
 States = dict[Symptom, SymptomState]
@@ -39,22 +41,34 @@ def in_context(symptoms: Floats, explained: float) -> Floats:
 
 
 def unexplained(symptoms: Floats, explained: float) -> float:
-    """The share of its weight that a sentence keeps."""
-    return max(1 - explained, float(symptoms[IS_CORE, PRESENT].max()))
+    """The share of its weight that a sentence keeps. Only talk of bodily symptoms loses any."""
+    core = 1 - symptoms[IS_CORE, NOT_DISCUSSED].min()
+    return float(1 - explained * symptoms[~IS_CORE, PRESENT].max() * (1 - core))
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """For each symptom and state, the highest probability that any sentence gave it."""
-
+    # For each symptom and state, the highest probability that any sentence gave it.
     evidence: Floats = field(default_factory=lambda: np.zeros((len(SYMPTOMS), len(STATES)), np.float32))
+    # Sentences, each counted by its probability if that is over a half.
+    on_mood: float = 0.0  # or on interest, either way
+    on_core: float = 0.0  # that affirm a core symptom
+    on_illness: float = 0.0
+    gravest: float = -np.inf  # the highest logit of one that affirms a core symptom
 
-    def plus(self, symptoms: Floats) -> "Chart":
+    def plus(self, symptoms: Floats, logit: float = 0, illness: float = 0) -> "Chart":
         # Mild and mixed answers divide their probability, and still show that the symptom came up.
         shown = symptoms.copy()
         shown[:, NOT_DISCUSSED] = 0
-        shown[range(len(SYMPTOMS)), shown.argmax(1)] = shown.sum(1)
-        return Chart(np.maximum(self.evidence, shown))
+        shown = np.where(shown == shown.max(1, keepdims=True), shown.sum(1, keepdims=True), 0)
+        found = (shown[_PHQ2][:, [PRESENT, ABSENT]].max(), shown[IS_CORE, PRESENT].max(), illness)
+        mood, core, illness = (float(value) * (value > 0.5) for value in found)
+        counts = self.on_mood + mood, self.on_core + core, self.on_illness + illness
+        return Chart(np.maximum(self.evidence, shown), *counts, max(self.gravest, logit if core else -np.inf))
+
+    def needed(self, rules: Scoring) -> float:
+        """How many sentences a level needs. Amid talk of illness, one "I feel fine" is about the body."""
+        return float(np.interp(self.on_illness, rules.illness_between, (0.5, rules.sentences_amid_illness)))
 
     def states(self, least: float, *, alerted: bool) -> States:
         """A symptom that was ever affirmed stays present. Self-harm is present exactly when it alerted."""
@@ -68,19 +82,11 @@ class Chart:
         }
 
 
-def has_core_symptom(states: States) -> bool:
-    return any(states[symptom] == "present" for symptom in CORE)
-
-
-def spoke_of_mood(states: States) -> bool:
-    return bool({states["mood"], states["interest"]} & {"present", "absent"})
-
-
 def ask_next(states: States, level: Level) -> Symptom | None:
     """`elevated` is settled. `lower` is settled once both of the PHQ-2's questions have an answer."""
     open_ = [symptom for symptom in _ORDER if states[symptom] == "not_discussed"]
     if level == "lower":
         open_ = [symptom for symptom in open_ if symptom in ("mood", "interest")]
-    if level == "unassessed" and not (open_ or spoke_of_mood(states)):
-        return "mood"
+    if level == "unassessed":  # once all have come up, it can only help to hear more on mood
+        open_.append("mood")
     return None if level == "elevated" or not open_ else open_[0]

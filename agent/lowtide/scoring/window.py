@@ -1,6 +1,6 @@
 """The rolling window that the LSTM reads, and the evidence that it adds up over a session."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from lowtide.bundle.manifest import Scoring
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
 from lowtide.scoring.pooling import Pool, support, weigh
-from lowtide.scoring.symptoms import IS_CORE, PRESENT, Chart, in_context, unexplained
+from lowtide.scoring.symptoms import Chart, in_context, unexplained
 
 WINDOW = 32
 FUSION_OUTPUTS = ("depression", "anxiety", "explained")  # logits; only the default's network has the last two
@@ -30,9 +30,10 @@ class _Step:
 
     inputs: tuple[Floats, Floats] | None  # its words and its voice, if the LSTM reads it
     relevance: float
+    asked: bool
+    symptoms: Floats | None
     depression: float = 0.0
     anxiety: float = 0.0
-    symptoms: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,6 @@ class Evidence:
     anxiety: Pool = field(default_factory=Pool)
     latest: Pool = field(default_factory=Pool)  # depression, over the window alone
     chart: Chart = field(default_factory=Chart)
-    gravest: float = -np.inf  # the highest logit of a sentence that affirms a core symptom
 
 
 def is_read(sentence: Sentence, rules: Scoring) -> bool:
@@ -71,34 +71,29 @@ class Window:
         rules, before = self.rules, evidence.steps[1 - WINDOW :]
         steps = (*before, step := self._read(before, sentence, voice))
         relevances, *logits = np.array([(s.relevance, s.depression, s.anxiety) for s in steps], np.float32).T
-        supports = support(relevances, rules)
+        supports = support(relevances, rules, (s.asked for s in steps))
         rows = [np.stack([values, *weigh(values, relevances, supports, rules)]) for values in logits]
         settling, recent = slice(-rules.reach - 1, -rules.reach), slice(-rules.reach, None)
         one, other = (pool.plus(*row[:, settling]) for pool, row in zip(evidence.settled, rows, strict=True))
-        chart, gravest = evidence.chart, evidence.gravest
-        if step.symptoms is not None:
-            chart = chart.plus(step.symptoms)
-            if step.symptoms[IS_CORE, PRESENT].max() >= rules.symptom_from:
-                gravest = max(gravest, step.depression)
         totals = one.plus(*rows[0][:, recent]), other.plus(*rows[1][:, recent]), Pool().plus(*rows[0])
-        return Evidence(steps, (one, other), *totals, chart, gravest)
+        chart = evidence.chart
+        if step.symptoms is not None:
+            chart = chart.plus(step.symptoms, step.depression, sentence.illness)
+        return Evidence(steps, (one, other), *totals, chart)
 
     def _read(self, before: tuple[_Step, ...], sentence: Sentence, voice: Floats) -> _Step:
+        step = _Step(None, sentence.relevance, sentence.asked, sentence.symptoms)
         if not is_read(sentence, self.rules):
-            return _Step(None, sentence.relevance, symptoms=sentence.symptoms)
-        read = [*(step.inputs for step in before if step.inputs), inputs := (sentence.features, voice)]
+            return step
+        read = [*(each.inputs for each in before if each.inputs), inputs := (sentence.features, voice)]
         # The LSTM only looks back, so padding after the newest sentence changes nothing.
-        words, voices = (
-            np.pad(np.stack(r), ((0, WINDOW - len(read)), (0, 0))) for r in zip(*read, strict=True)
-        )
-        outputs = (
-            float(logits[0, len(read) - 1])
-            for logits in self.fusion.run(words=words[None], voices=voices[None])
-        )
+        padding = (0, WINDOW - len(read)), (0, 0)
+        words, voices = (np.pad(np.stack(rows), padding)[None] for rows in zip(*read, strict=True))
+        outputs = (float(logits[0, len(read) - 1]) for logits in self.fusion.run(words=words, voices=voices))
         found = dict(zip(FUSION_OUTPUTS, outputs, strict=False))
         if sentence.symptoms is None or "explained" not in found:
-            return _Step(inputs, sentence.relevance, found["depression"], symptoms=sentence.symptoms)
+            return replace(step, inputs=inputs, depression=found["depression"])
         explained = float(0.5 + 0.5 * np.tanh(found["explained"] / 2))
-        kept = unexplained(sentence.symptoms, explained)
+        relevance = sentence.relevance * unexplained(sentence.symptoms, explained)
         symptoms = in_context(sentence.symptoms, explained)
-        return _Step(inputs, sentence.relevance * kept, found["depression"], found["anxiety"], symptoms)
+        return _Step(inputs, relevance, sentence.asked, symptoms, found["depression"], found["anxiety"])

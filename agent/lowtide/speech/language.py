@@ -71,7 +71,7 @@ class SpellingCheck:
             return False
         pieces = self._transcriber.count_tokens(" " + " ".join(spelled))
         self._latest.appendleft((pieces, spelled))
-        tokens, words = 0, []
+        tokens, words = 0, list[str]()
         for more_tokens, more_words in self._latest:
             tokens, words = tokens + more_tokens, words + more_words
             if tokens >= _FEWEST_TOKENS:

@@ -14,6 +14,9 @@ _BREAK = re.compile(
 )
 _WORD = re.compile(rf"[{_HAN}]{{1,2}}|[^\W{_HAN}]+(?:'\w+)?")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_LEANS_BACK = re.compile(
+    r"\b(?:that|this|those|these|it|them|such|same|similar|too|either)\b|\b(?:any|so)\?", re.I
+)
 _LONE_I = re.compile(r"\bi\b")
 
 
@@ -29,10 +32,18 @@ def split_sentences(text: str) -> list[str]:
 
 
 def question_in(text: str) -> str:
-    """The end of what the other party said, back to their last question."""
+    """The end of what the other party said, from their last question or the remark that it refers to."""
     sentences = split_sentences(text)
     question = sentences.pop() if sentences else ""
     while sentences:
+        # The other party's remarks on themselves would colour the answer.
+        if (
+            "?" in question
+            and "?" not in sentences[-1]
+            and not _LEANS_BACK.search(question)
+            and count_words(question) > 4
+        ):
+            break
         longer = f"{sentences.pop()} {question}"
         if len(longer) > (_QUESTION if "?" in question else _LONGEST):
             break

@@ -17,6 +17,12 @@ _ON_FEELINGS = re.compile(
     r"tired|sleep|slept|energy|hungry|stress|worr|nervous|happ[yi]|enjoy|feel|exhaust|mood|bored|rest|nap",
     re.I,
 )
+_AILMENT = re.compile(
+    r"pain|ache|\bsore|hurt|cough|fever|temperature|vomit|nause|diarrh|rash|itch|swoll|swell|breath|wheez|dizz"
+    r"|phlegm|sputum|runny|chills|sweat|burning|stiff|cramp|infection|symptom|\bsick|unwell|throat|chest",
+    re.IGNORECASE,
+)
+_DENIAL = re.compile(r"\b(?:no|not|never|nothing)\b|n't", re.IGNORECASE)
 
 
 def consultations(data: Path, split: Split) -> dict[str, list[Example]]:
@@ -61,4 +67,9 @@ def everyday_answers(data: Path) -> list[Example]:
 
 def sentences_of(example: Example) -> list[Example]:
     """Only for an example with no labels, since they would not hold for each of its sentences."""
-    return [replace(example, text=sentence) for sentence in split_sentences(example.text)]
+    return [replace(example, text=s, illness=_tells_of_illness(s)) for s in split_sentences(example.text)]
+
+
+def _tells_of_illness(sentence: str) -> bool | None:
+    """Sure only of a plain complaint."""
+    return True if _AILMENT.search(sentence) and not _DENIAL.search(sentence) else None

@@ -24,7 +24,8 @@ from lowtide_lab.training.pretraining.curriculum import is_validation
 from lowtide_lab.training.pretraining.voice import OpenVoices
 from lowtide_lab.training.swarm import swarm
 
-_TARGETS = {"depressed": 2.5, "well": -2.5, "bodily": -1.0, "unrelated": -2.0}
+_TARGETS = {"depressed": 2.2, "well": -1.8, "bodily": -1.0, "unrelated": -1.8}
+_GAD7 = {"depressed": 11.0, "well": 3.0}  # where the writer gave none
 
 
 def estimator_for(
@@ -69,6 +70,7 @@ def _written(extractor: FeatureExtractor) -> list[Case]:
             turns,
             _TARGETS[str(p.kind)],
             1.0 if is_validation(p) else 0.3,
+            gad7=_GAD7.get(str(p.kind)) if p.gad7 is None or p.kind == "bodily" else p.gad7,
             explained=list(map(_explained, p.examples)),
         )
         for p, turns in zip(written, read, strict=True)

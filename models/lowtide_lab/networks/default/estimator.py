@@ -27,12 +27,13 @@ from lowtide_lab.recipe import Recipe
 
 _BATCH = 32
 _FEWEST_STEPS = 100
-_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 30, 4  # the ridge shrinks these heads less than the embedding
+_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 20, 3  # the ridge shrinks these heads less than the embedding
 _LOGITS_PER_SEVERITY = 1.5
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
 _UNCAPPED = 10.0
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
-_PENALTIES = np.logspace(3.5, 5, 4)
+_PENALTIES = np.logspace(2.8, 5, 6)
+_WRITTEN_IN_RIDGE = 0.3  # its weight there, which keeps the ridge from misreading short answers
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class DefaultEstimator:
     base: OfflineScorer
     optimiser: Optimiser
     voices: SeparateVoices | None = None  # without them, the voice network learns from the corpus
-    written: Sequence[Case] = ()  # model-written conversations, which train the LSTM but not the ridge layer
+    written: Sequence[Case] = ()  # model-written conversations, which also teach the LSTM context
     short_answers: Mapping[str, Sequence[Turn]] = field(default_factory=dict)  # a second session, by person
     context: FusionNetwork | None = None
 
@@ -71,9 +72,9 @@ class DefaultEstimator:
         embed = voices.draw if voices else partial(embed_voices, voice)
         # After a corpus of texts a new voice network is still random, and must have no effect.
         spoken = any(turn.voice for case in cases for turn in case.turns)
-        fusion = network_with_ridge(
-            cases, recipe.voice_cap if voices else _UNCAPPED * spoken, rules, self.context
-        )
+        rated = [replace(case, weight=_WRITTEN_IN_RIDGE) for case in self.written if case.gad7 is not None]
+        cap = recipe.voice_cap if voices else _UNCAPPED * spoken
+        fusion = network_with_ridge(cases + rated, cap, rules, self.context)
 
         def collate(chosen: list[Case], rng: np.random.Generator) -> Callable[[], Tensor]:
             batch = [_window(case, rng) for case in chosen]
@@ -107,25 +108,30 @@ def pooled_words(turns: Sequence[Turn], rules: Scoring) -> Array:
     """The sentences' features, pooled as the device pools their logits. The severity stands in for those."""
     sentences = [sentence for _, sentence in sentences_of(turns)]
     logits, relevances = np.array([(_LOGITS_PER_SEVERITY * s.severity, s.relevance) for s in sentences]).T
-    weights = weigh(logits, relevances, support(relevances, rules), rules)[1] + 1e-3 * relevances + 1e-6
+    weights = (
+        weigh(logits, relevances, support(relevances, rules, (s.asked for s in sentences)), rules)[1]
+        + 1e-3 * relevances
+        + 1e-6
+    )
     return np.asarray(weights @ np.stack([sentence.features for sentence in sentences]) / weights.sum())
 
 
 def network_with_ridge(
     cases: list[Case], voice_cap: float, rules: Scoring, context: FusionNetwork | None = None
 ) -> FusionNetwork:
-    words, example = (
-        np.stack([pooled_words(case.turns, rules) for case in cases]),
-        cases[0].turns[0].sentences[0],
-    )
-    centre, scale, emphasis = words.mean(0), words.std(0) + 1e-3, np.ones(words.shape[1])
+    words, example = np.stack([pooled_words(c.turns, rules) for c in cases]), cases[0].turns[0].sentences[0]
+    weights = np.array([case.weight for case in cases])
+    real = words[weights == 1]
+    centre, scale, emphasis = real.mean(0), real.std(0) + 1e-3, np.ones(words.shape[1])
     if example.severity:  # every encoder that has this head puts it first
         emphasis[0] = _SEVERITY_EMPHASIS
     if symptoms := example.symptoms is not None:
         emphasis[positions(PRESENT)] = _SYMPTOM_EMPHASIS
         scale[1 : -len(example.embedding)] = scale[1 : -len(example.embedding)].clip(min=0.2)  # some are rare
     targets = [(case.target, 0 if case.gad7 is None else GAD.logit(case.gad7)) for case in cases]
-    ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(emphasis * (words - centre) / scale, targets)
+    ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(
+        emphasis * (words - centre) / scale, targets, weights
+    )
     network = FusionNetwork(len(centre), voice_cap, symptoms=symptoms, context=context)
     fitted = {
         "centre": centre,
@@ -150,7 +156,7 @@ def _window(case: Case, rng: np.random.Generator) -> Case:
 def _rows(case: Case, voice: Tensor, rules: Scoring) -> tuple[Tensor, Tensor, Tensor]:
     """For each sentence that the LSTM reads: words, voice, and (relevance, support, least kept, label)."""
     said = sentences_of(case.turns)
-    supports = support((sentence.relevance for _, sentence in said), rules)
+    supports = support((sentence.relevance for _, sentence in said), rules, (s.asked for _, s in said))
     # A case with none weighs nothing, but must not be empty.
     read = [at for at, (_, sentence) in enumerate(said) if is_read(sentence, rules)] or [0]
     facts = [
@@ -178,7 +184,7 @@ def _loss(
     sounds, wordless = sounds * (draw >= _DROP_VOICE), draw > 1 - _DROP_WORDS
     logits, _, explained = network.read(torch.where(wordless, network.centre, words), sounds)
 
-    kept = (1 - explained.detach().sigmoid()).clip(min=least_kept)
+    kept = 1 - explained.detach().sigmoid() * (1 - least_kept)
     sessions = pool(logits, relevances * kept, supports * kept, rules)
     targets, importance = torch.tensor([[case.target, case.weight] for case in batch], dtype=torch.float32).T
     known = mask & ~labels.isnan() & ~wordless[..., 0]

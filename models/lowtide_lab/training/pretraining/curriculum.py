@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 _MISTAKABLE = re.compile(
     r"\b(?:feel|felt|tired|sleep|depress|sad|worr|stress|happ[yi]|enjoy|energy|interest|cry|hope|fine|good\b"
     r"|die|dead|death|dying|kill|suicid|hurt|shoot|gun|myself|any ?more|end it|give up|my life|bed\b"
-    r"|took|taken|taking|pills|tablets|breath|cut|fell|stop|gone|jump)",
+    r"|took|taken|taking|pills|tablets|breath|cut|fell|stop|gone|jump|quit|healthy|well\b[^,]|normal|better|terrible|bye)",
     re.IGNORECASE,
 )
 _REPLY = re.compile(r"(?:Yes|Yeah|No|Not|Never|Nothing|Sometimes|I do|I have\W*$|It|That)\b")
@@ -50,6 +50,7 @@ _MANY = (
     "80",
 )
 _FEW = ("one", "two", "two", "a couple of", "2")
+_REVISED = 0.7  # the share of the lines with no question that each epoch reads; they are the easier ones
 _LONGEST = 260  # characters
 
 # What a reply of each kind says of the symptom, after a question of each form.
@@ -125,19 +126,20 @@ class Curriculum:
             return [replace(e, question="") for e in pool if count_words(e.text) > 3]
 
         drawn = [
-            *self._written,
+            *(example for example in self._written if example.question or rng.random() < _REVISED),
             *(example for example in self._written if "{" in example.text),  # twice, with other medicines
             *self._posts,
             *self._symptomatic,
             *unasked([e for e in self._symptomatic if not e.marks or _MISTAKABLE.search(e.text)]),
-            *_some(self._bodily, 700, rng),
-            *_some(unasked(self._bodily), 500, rng),
-            *_some(unasked(mistakable(self._bodily)), 500, rng),
+            *_some(self._bodily, 500, rng),
+            *_some(mistakable(self._bodily), 400, rng),
+            *_some([replace(e, question="") for e in self._bodily], 600, rng),
+            *_some(unasked(mistakable(self._bodily)), 700, rng),
             *_some(self._everyday, 300, rng),
             *_some(self._small_talk, 600, rng),
             *_some(mistakable(self._small_talk), 500, rng),
             *_some(self._emotional, 200, rng),
-            *(self._short_answer(rng) for _ in range(2600)),
+            *(self._short_answer(rng) for _ in range(2000)),
             *(self._overheard(rng) for _ in range(250)),
         ]
         return [self._varied(filled(example, self._medicines, rng), rng) for example in drawn]
