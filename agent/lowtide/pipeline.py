@@ -40,6 +40,7 @@ class Pipeline:
     """One person's session. Make a new one for the next person; `models` can be shared."""
 
     def __init__(self, models: Models) -> None:
+        self.models = models
         self._segmenter = Segmenter(models.silero, models.language_finder)
         self._extractor = models.extractor
         self._scorer = Scorer(models.manifest, models.voice_network, models.fusion, models.speakers)
@@ -61,14 +62,15 @@ class Pipeline:
     def speaking(self) -> bool:
         return self._segmenter.speaking
 
-    def ask(self, text: str) -> None:
+    def ask(self, text: str, *, ends_s: float | None = None) -> None:
         """Take what the other party has just said. It is context for the next turns, and is never scored.
 
         An utterance that is still open answers the question before. Its event comes from the next call.
+        A recording knows when the question `ends_s`, which may be after the answer starts.
         """
         if self.speaking:
             self._held = self.flush()
-        self._dialogue.ask(text, self.audio_s)
+        self._dialogue.ask(text, self.audio_s if ends_s is None else ends_s)
 
     def hear(self, samples: Floats) -> list[Event]:
         """Take the next block of 16 kHz mono samples."""

@@ -69,7 +69,7 @@ def test_speech_keeps_its_level_on_whichever_channels_it_is(gains):
 def test_a_long_file_is_never_held_whole(tmp_path):
     soundfile.write(tmp_path / "long.flac", tone(RATE, 300), RATE)
     tracemalloc.start()
-    largest = max(block.nbytes for block in read_audio(tmp_path / "long.flac"))
+    largest = max(block.samples.nbytes for block in read_audio(tmp_path / "long.flac"))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 30 * largest < 300 * RATE * 4

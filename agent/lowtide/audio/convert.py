@@ -19,22 +19,23 @@ _POWER_MEMORY = 0.99  # per mix, so about two seconds
 class Converter:
     """Converts one stream. Its output does not depend on how the input is cut into blocks."""
 
-    def __init__(self, rate: int, channels: int) -> None:
+    def __init__(self, rate: int, channels: int, *, mix: bool = True) -> None:
         if rate not in RATES or channels not in CHANNELS:
             raise LowtideError(
                 f"Cannot take {channels} channels at {rate} Hz. Give 1 to 64, at 4 to 384 kHz."
             )
-        self._channels, self._odd_bytes = channels, b""
-        self._resampler = soxr.ResampleStream(rate, RATE, 1)
+        self._channels, self._mixes, self._odd_bytes = channels, mix, b""
+        self._resampler = soxr.ResampleStream(rate, RATE, 1 if mix else channels)
         self._step = max(1, round(rate * _MIX_EVERY_S))
         self._rest = np.zeros((0, channels), np.float32)
         self._covariance = np.zeros((channels, channels))
 
     def convert(self, frames: Floats, *, last: bool = False) -> Floats:
-        """Take `frames` of shape (time, channels)."""
+        """Take `frames` of shape (time, channels). Without `mix`, the result keeps the channels."""
         frames = np.nan_to_num(frames).clip(-1, 1)
-        mono = frames[:, 0] if frames.shape[1] == 1 else self._mix(frames, last)
-        samples: Floats = self._resampler.resample_chunk(np.ascontiguousarray(mono), last=last)
+        if self._mixes:
+            frames = frames[:, 0] if frames.shape[1] == 1 else self._mix(frames, last)
+        samples: Floats = self._resampler.resample_chunk(np.ascontiguousarray(frames), last=last)
         return samples
 
     def take(self, samples: bytes | NDArray[Any]) -> Floats:

@@ -33,6 +33,7 @@ from lowtide.features.turn import Turn
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.outbox import Outbox
 from lowtide.mqtt.publisher import Publisher
+from lowtide.offline.channels import refuse_two_parties
 from lowtide.protocol.messages import (
     Command,
     Consent,
@@ -91,6 +92,8 @@ class Daemon:
             self._outbox = stack.enter_context(closing(Outbox(folder, self._device, settings.outbox_limit)))
             self._replies = stack.enter_context(closing(IdempotencyStore(folder)))
             self._models = Models.load(settings)
+            if isinstance(source, Playback):
+                refuse_two_parties(Path(settings.input), self._models.silero)
             self._resources = stack.pop_all()
         self._sessions = SessionController(self._device, self._models, source, self._outbox)
         self._sessions.check()

@@ -1,22 +1,194 @@
 """A recording through the pipeline, where each party may have a channel of their own."""
 
 import math
-from collections.abc import Iterator
-from io import BufferedReader
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
-from lowtide.audio.files import decode_audio
+import numpy as np
+
+from lowtide.audio import RATE, Floats
+from lowtide.audio.crosstalk import FRAME, Channel, measure_levels, separate
+from lowtide.audio.files import decode_audio, rewindable
+from lowtide.audio.source import Block
 from lowtide.errors import LowtideError
+from lowtide.features.models import Models
+from lowtide.inference.graph import Graph
 from lowtide.pipeline import Event, Pipeline
+from lowtide.speech.endpointing import Endpointer, Utterance
+from lowtide.speech.quality import is_speech
+from lowtide.speech.vad import VoiceActivity
+from lowtide.transcripts.parties import is_backchannel
+
+_SURELY_SPEECH, _PARTY_FRAMES = 0.87, 20  # so much of a channel's own speech makes it a party
+_AHEAD = 22 * RATE  # the others are heard first, by more than the longest utterance
+_EARLY_S = 1  # an answer may start so long before its question ends
 
 
 def play_recording(
-    pipeline: Pipeline, file: BufferedReader, name: Path, channel: str | None, limit_s: float = math.inf
+    pipeline: Pipeline, file: BinaryIO, name: Path, channel: str | None, limit_s: float = math.inf
 ) -> Iterator[Event]:
-    if channel is not None:
-        raise LowtideError(f"Cannot pick a channel of {name} yet. Save the person's channel as a file.")
-    for samples in decode_audio(file, name):
-        yield from pipeline.hear(samples)
-        if pipeline.audio_s > limit_s:
-            raise LowtideError(f"The recording is longer than {limit_s / 60:g} minutes. Split it.")
+    """Score the person on `channel`, with the other channels as questions; or, with None, the only person."""
+    file, person = rewindable(file), 0 if channel is None else _index(channel)
+    channels = _survey(file, name, person, limit_s)
+    if person >= (count := max(1, len(channels))):
+        choice = "Leave out --channel" if count == 1 else f"Give --channel a number from 1 to {count}"
+        raise LowtideError(f"{name} has {count} channel{'s' * (count > 1)}. {choice}.")
+    if channel is not None and channels:
+        yield from _interview(pipeline, _sides(decode_audio(file, name, mix=False), channels, person))
+        return
+    if _has_two_parties(file, name, channels, pipeline.models.silero):
+        choices = "left or right" if count == 2 else f"and a number from 1 to {count}"
+        raise LowtideError(
+            f"{name} has different people on its channels. Pick the person with --channel {choices}."
+        )
+    for block in decode_audio(file, name):
+        yield from _hear(pipeline, block)
     yield from pipeline.flush()
+
+
+def refuse_two_parties(path: Path, silero: Graph) -> None:
+    """For a file that stands in for the microphone, whose channels are mixed."""
+    with path.open("rb") as file:
+        if _has_two_parties(file, path, _survey(file, path, 0, math.inf), silero):
+            raise LowtideError(f"{path} has different people on its channels. Use `lowtide score --channel`.")
+
+
+def _index(channel: str) -> int:
+    word = channel.strip().lower()
+    if word in ("left", "right"):
+        return int(word == "right")
+    if word.isdecimal() and len(word) < 4 and int(word):
+        return int(word) - 1
+    raise LowtideError(
+        f"There is no channel {channel[:20]!r}. Give --channel left, right or a number from 1."
+    )
+
+
+def _survey(file: BinaryIO, name: Path, person: int, limit_s: float) -> list[Channel]:
+    def samples() -> Iterator[Floats]:
+        count = 0
+        for block in decode_audio(file, name, mix=False):
+            if (count := count + len(block.samples)) > limit_s * RATE:
+                raise LowtideError(f"The recording is longer than {limit_s / 60:g} minutes. Split it.")
+            yield block.samples
+
+    return separate(measure_levels(samples()), person)
+
+
+def _has_two_parties(file: BinaryIO, name: Path, channels: list[Channel], silero: Graph) -> bool:
+    """Levels rule out most files. In the rest, a channel's own sound may be music or a door."""
+    unsure = {
+        at: VoiceActivity(silero) for at, each in enumerate(channels) if each.clear.sum() >= _PARTY_FRAMES
+    }
+    speech, parties = dict.fromkeys(unsure, 0), 0
+    if len(unsure) < 2:
+        return False
+    for frames, block in _numbered(decode_audio(file, name, mix=False)):
+        for at, activity in list(unsure.items()):
+            if at < block.samples.shape[1]:
+                own = block.samples[channels[at].clear[frames], at]
+                speech[at] += sum(frame.speech >= _SURELY_SPEECH for frame in activity.feed(own))
+            if speech[at] >= _PARTY_FRAMES:
+                del unsure[at]
+                if (parties := parties + 1) == 2:
+                    return True
+    return False
+
+
+def _numbered(blocks: Iterable[Block]) -> Iterator[tuple[np.ndarray, Block]]:
+    """Each block, with the number of the frame that each of its samples is in."""
+    start = 0
+    for block in blocks:
+        yield np.arange(start, start := start + len(block.samples)) // FRAME, block
+
+
+def _sides(blocks: Iterable[Block], channels: list[Channel], person: int) -> Iterator[tuple[Block, Block]]:
+    """The person's sound and the others', each without the crosstalk."""
+    # Zeros in place of crosstalk would be taken for a muted microphone.
+    hiss = np.random.default_rng(0).normal(0, channels[person].noise, FRAME * 64).astype(np.float32)
+    for frames, block in _numbered(blocks):
+        own, others = np.zeros((2, len(frames)), np.float32)
+        for at, samples in enumerate(block.samples.T):
+            if block.samples.shape[1] == 1:  # a mono stretch, where only the words can tell people apart
+                own = samples
+            elif at == person:
+                own = np.where(channels[at].muted[frames], np.resize(hiss, len(frames)), samples)
+            else:
+                others += np.where(channels[at].muted[frames], 0, samples)
+        yield Block(own, block.lost), Block(others.clip(-1, 1), block.lost)
+
+
+@dataclass(frozen=True)
+class _Question:
+    text: str
+    start_s: float
+    end_s: float
+
+
+class _Others:
+    """Transcribes the other parties. What only shows that they are listening is dropped."""
+
+    def __init__(self, models: Models) -> None:
+        self._activity, self._endpointer = VoiceActivity(models.silero), Endpointer()
+        self._transcriber = models.extractor.transcriber
+
+    def hear(self, block: Block) -> Iterator[_Question]:
+        if block.lost:
+            yield from self.flush(block.lost)
+        yield from self._transcribed(map(self._endpointer.add, self._activity.feed(block.samples)))
+
+    def flush(self, lost: int = 0) -> Iterator[_Question]:
+        return self._transcribed(
+            [*map(self._endpointer.add, self._activity.flush(lost)), self._endpointer.flush()]
+        )
+
+    def _transcribed(self, utterances: Iterable[Utterance | None]) -> Iterator[_Question]:
+        for utterance in filter(None, utterances):
+            transcript = self._transcriber.transcribe(utterance)
+            if is_speech(utterance, transcript.confidence) and not is_backchannel(transcript.text):
+                yield _Question(transcript.text, utterance.start / RATE, utterance.end / RATE)
+
+
+def _interview(pipeline: Pipeline, sides: Iterable[tuple[Block, Block]]) -> Iterator[Event]:
+    questions: deque[_Question] = deque()
+    asked, asked_until_s, begun = "", 0.0, False
+    for block in _behind(sides, _Others(pipeline.models), questions):
+        # A question waits for the end of an open utterance, which `ask` would cut.
+        while questions and not pipeline.speaking and pipeline.audio_s >= questions[0].start_s:
+            question = questions[0]
+            if pipeline.audio_s < question.end_s - _EARLY_S:
+                if not begun:  # a "yeah" in the middle of it answers neither this question nor the last
+                    pipeline.ask("")
+                begun = True
+                break
+            asked, asked_until_s, begun = f"{asked[-1000:]} {question.text}", questions.popleft().end_s, False
+            pipeline.ask(asked, ends_s=question.end_s)
+        for event in _hear(pipeline, block):
+            if event.turn.counted and (event.turn.end_s or 0) > asked_until_s - _EARLY_S and not begun:
+                asked = ""
+            yield event
+    yield from pipeline.flush()
+
+
+def _behind(
+    sides: Iterable[tuple[Block, Block]], others: _Others, questions: deque[_Question]
+) -> Iterator[Block]:
+    """The person's sound in short blocks, each once `questions` holds all that began before it."""
+    waiting: deque[Block] = deque()
+    for own, other in sides:
+        questions.extend(others.hear(other))
+        starts = range(0, max(1, len(own.samples)), FRAME)
+        waiting.extend(Block(own.samples[at : at + FRAME], 0 if at else own.lost) for at in starts)
+        count = sum(len(block.samples) for block in waiting)
+        while count > _AHEAD:
+            count -= len(waiting[0].samples)
+            yield waiting.popleft()
+    questions.extend(others.flush())
+    yield from waiting
+
+
+def _hear(pipeline: Pipeline, block: Block) -> list[Event]:
+    return [*(pipeline.flush(block.lost) if block.lost else ()), *pipeline.hear(block.samples)]
