@@ -16,9 +16,10 @@ from dataclasses import dataclass, replace
 
 from lowtide.audio import RATE, Floats
 from lowtide.features.models import Models
-from lowtide.features.turn import Turn
+from lowtide.features.turn import Turn, rejoined
 from lowtide.protocol.levels import Assessment
 from lowtide.scoring.scorer import Scorer
+from lowtide.scoring.speakers.words import split_roles
 from lowtide.scoring.symptoms import Finding
 from lowtide.speech.endpointing import Utterance
 from lowtide.speech.language import SpellingCheck
@@ -48,6 +49,10 @@ class Pipeline:
         self._dialogue = Dialogue(models.manifest.scoring.longest_pause_s)
         self._speculated: dict[tuple[int, int, Context], Turn] = {}
         self._held: list[Event] = []  # of an answer that the next question cut short
+        self._unnamed = (
+            models.manifest.language == "en"
+        )  # until `ask` shows that the caller tells parties apart
+        self._overheard = ""  # an interviewer's words since the person last spoke
 
     @property
     def assessment(self) -> Assessment:
@@ -70,6 +75,7 @@ class Pipeline:
         """
         if self.speaking:
             self._held = self.flush()
+        self._unnamed = False
         self._dialogue.ask(text, self.audio_s if ends_s is None else ends_s)
 
     def hear(self, samples: Floats) -> list[Event]:
@@ -89,7 +95,7 @@ class Pipeline:
     def read(self, text: str) -> Event:
         """Take one typed turn."""
         (turn,) = self._extractor.extract([(text, self._dialogue.context())])
-        event, held = self._score(turn, foreign=self._spelling.is_foreign(text)), self._conclude(())
+        event, held = self._take(turn, foreign=self._spelling.is_foreign(text)), self._conclude(())
         return replace(event, self_harm=any(each.self_harm for each in (event, *held)))
 
     def _conclude(self, utterances: Iterable[Utterance]) -> list[Event]:
@@ -97,7 +103,7 @@ class Pipeline:
         for utterance in utterances:
             turn, self._speculated = self._extract(utterance), {}
             self._segmenter.note(utterance, turn.confidence, counted=turn.counted)
-            events.append(self._score(turn, foreign=self._segmenter.foreign))
+            events.append(self._take(turn, foreign=self._segmenter.foreign))
         return events
 
     def _extract(self, utterance: Utterance) -> Turn:
@@ -105,6 +111,27 @@ class Pipeline:
         if (key := (utterance.start, len(utterance.samples), context)) not in self._speculated:
             self._speculated = {key: self._extractor.extract([(utterance, context)])[0]}
         return self._speculated[key]
+
+    def _take(self, turn: Turn, *, foreign: bool) -> Event:
+        """An interviewer's question that turns up among the person's words is context too."""
+        parts = split_roles(turn.text) if self._unnamed else []
+        if all(role == "person" for role, _ in parts):
+            self._overheard = ""
+            self._scorer.overhear(turn.text if parts else "")
+            return self._score(turn, foreign=foreign)
+        events = []
+        for role, text in parts:
+            self._scorer.overhear(text)
+            if role != "interviewer":
+                part = self._extractor.part_of(turn, text, self._dialogue.context())
+                events.append(
+                    self._score(replace(part, counted=turn.counted and role == "person"), foreign=foreign)
+                )
+            self._overheard = "" if role == "person" else f"{self._overheard[-1000:]} {text}"
+            if self._overheard:
+                self._dialogue.ask(self._overheard, turn.end_s or self.audio_s)
+        said, self_harm = rejoined(turn, [e.turn for e in events]), any(e.self_harm for e in events)
+        return Event(said, self.assessment, self_harm, tuple(each for e in events for each in e.findings))
 
     def _score(self, turn: Turn, *, foreign: bool) -> Event:
         if foreign and not turn.flag:

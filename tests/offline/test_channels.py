@@ -12,6 +12,7 @@ from lowtide.audio.crosstalk import FRAME, measure_levels, separate
 from lowtide.audio.files import load_audio
 from lowtide.errors import LowtideError
 from lowtide.offline.channels import play_recording, refuse_two_parties
+from lowtide.offline.recordings import play_file
 from lowtide.pipeline import Pipeline
 from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import load_silero
@@ -77,6 +78,15 @@ def play(models, data, channel=None):
     return list(play_recording(pipeline, io.BytesIO(data), Path("visit.wav"), channel)), pipeline.assessment
 
 
+def written_levels(models, order, folder):
+    """Of the same consultation as text and as WebVTT."""
+    said = [(("Doctor", "Patient")[voice], SCRIPTS[voice][number]) for voice, number in order]
+    cues = [f"00:0{at}.000 --> 00:0{at}.900\n<v {name}>{words}" for at, (name, words) in enumerate(said)]
+    (folder / "visit.txt").write_text("\n".join(map(": ".join, said)))
+    (folder / "visit.vtt").write_text("\n\n".join(["WEBVTT", *cues]))
+    return {list(play_file(Pipeline(models), path))[-1].assessment.level for path in folder.glob("visit.*")}
+
+
 @pytest.mark.parametrize(
     ("paths", "options"),
     [
@@ -98,7 +108,7 @@ def test_crosstalk_is_muted_and_speech_is_not(paths, options, lines):
         assert np.square(leak[alone & ~muted]).sum() < 0.05 * np.square(leak).sum() + 1e-4
 
 
-def test_the_person_is_scored_and_the_other_channel_asks(models, lines):
+def test_the_person_is_scored_and_the_other_channel_asks(models, lines, tmp_path):
     sound, starts = talk(lines, ILL, gap_s=0.15)
     okay, at = lines[0][4], starts[5] + RATE
     sound[at : at + len(okay), 0] += okay
@@ -110,13 +120,21 @@ def test_the_person_is_scored_and_the_other_channel_asks(models, lines):
         assert word in event.turn.question and "wonderful" not in event.turn.text
     assert [event.self_harm for event in events] == [False, False, False, True]
     assert (assessment.level, assessment.reasons) == ("elevated", ())
+    assert written_levels(models, ILL, tmp_path) == {"elevated"}
 
 
-def test_a_note_that_is_read_out_is_not_the_persons(models, lines):
+def test_a_note_that_is_read_out_is_not_the_persons(models, lines, tmp_path):
     sound = with_crosstalk(talk(lines, WELL)[0], (-15, 0.01), reverb_s=0.3)[:, ::-1]
     events, assessment = play(models, wav(sound), "1")
     assert len(events) == 4 and not any(event.self_harm for event in events)
     assert (assessment.level, assessment.reasons) == ("lower", ())
+    assert written_levels(models, WELL, tmp_path) == {"lower"}
+
+
+def test_two_people_on_one_channel_are_noticed_and_the_yes_alerts(models, lines):
+    events, assessment = play(models, wav(talk(lines, ILL, gap_s=0.8)[0].sum(1)))
+    assert [event.self_harm for event in events] == [False] * (len(events) - 1) + [True]
+    assert assessment.level != "lower" and "several_speakers" in assessment.reasons
 
 
 def test_two_people_are_never_mixed(models, lines, tmp_path):

@@ -160,7 +160,9 @@ def _floor(power: Floats) -> Floats:
 def _is_active(power: Floats, floor: Floats) -> Mask:
     total = power.sum(1)
     sounding = total > _ACTIVE * floor.sum()
-    return sounding & (total > _RANGE * np.quantile(total[sounding], 0.9)) if sounding.any() else sounding
+    least = _RANGE * np.quantile(total[sounding], 0.9) if sounding.any() else 0
+    active: Mask = sounding & (total > least)
+    return active
 
 
 def _excess(power: Floats, predicted: Floats) -> Floats:
@@ -178,7 +180,7 @@ def _smoothed(values: Floats, frames: int) -> Floats:
 
 
 def _widened(mask: Mask, before: int, after: int) -> Mask:
-    counts: Floats = np.convolve(mask, np.ones(before + after + 1, np.float32))
+    counts: Floats = np.convolve(mask.astype(np.float32), np.ones(before + after + 1, np.float32))
     return counts[before : before + len(mask)] > 0
 
 

@@ -29,6 +29,12 @@ class Extractor:
             for said, context in batch
         ]
 
+    def part_of(self, turn: Turn, text: str, context: Context) -> Turn:
+        """Some of the sentences of a turn in which two people spoke. Its voice may be either's."""
+        seconds = turn.seconds * count_words(text) / max(1, count_words(turn.text))
+        timed = replace(self._typed(text, context), seconds=seconds, start_s=turn.start_s, end_s=turn.end_s)
+        return replace(timed, flag=turn.flag, confidence=turn.confidence)
+
     def _typed(self, text: str, context: Context) -> Turn:
         if self.manifest.reads_symptoms:
             reading, question = plan_reading(text, context), context.question

@@ -10,6 +10,7 @@ from lowtide.features.voice import VoiceSummary
 from lowtide.protocol.levels import Anxiety, Assessment, Details, Reason, level_of
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.speakers import Speakers, voiceprints
+from lowtide.scoring.speakers.words import Exchanges
 from lowtide.scoring.symptoms import Chart, Finding, States, ask_next
 from lowtide.scoring.window import Evidence, Network, Window
 from lowtide.transcripts.sentences import count_words
@@ -30,6 +31,7 @@ class Scorer:
         self._manifest, self._rules = manifest, manifest.scoring
         self._window, self._self_harm = Window(voice_network, fusion, manifest.scoring), SelfHarm(manifest)
         self._speakers: Speakers[_Scored] = Speakers(speakers)
+        self._exchanges: Exchanges[_Scored] = Exchanges()
         self._several_speakers = self._alerted = False
         self._scored = _Scored()
         self._before_last_sentence: Evidence | None = None
@@ -67,6 +69,11 @@ class Scorer:
             self._flagged_in_a_row_s.clear()
             self._weigh(turn, undo if undo and turn.replaces_previous else self._scored.evidence)
         return quote is not None
+
+    def overhear(self, text: str) -> None:
+        """Take words whose speaker nobody named, before they are added."""
+        if not self._several_speakers and (before_the_second := self._exchanges.add(text, self._scored)):
+            self._several_speakers, self._scored = True, before_the_second
 
     def assess(self, *, bad_channel: bool = False) -> Assessment:
         manifest, rules, scored, flags = self._manifest, self._rules, self._scored, self._flags(bad_channel)

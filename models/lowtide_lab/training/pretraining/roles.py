@@ -1,0 +1,86 @@
+"""Fits the word weights that tell an interviewer from the person. It takes seconds.
+
+python -m lowtide_lab.training.pretraining.roles DATA
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from lowtide.scoring.speakers.words import WEIGHTS, ngrams
+from lowtide.transcripts.sentences import split_sentences
+from lowtide_lab.corpora import examples
+from lowtide_lab.corpora.dialogues import RECORDED
+from lowtide_lab.corpora.open_data import bucket, callers, files, is_test_person, respondents
+from lowtide_lab.dataset import Typed
+
+_KEPT = 9000  # n-grams
+_ASKS, _REPLIES, _ALONE, _NEITHER = range(4)
+_WRITTEN_WEIGHT = 3  # the consultations say little of mood, and no patient there asks about dying
+
+
+def consultations(data: Path, *, is_test: bool) -> dict[str, list[tuple[str, str]]]:
+    """Each line's speaker and words."""
+    return {
+        path.stem: [line.partition(": ")[::2] for line in path.read_text("utf-8").splitlines()]
+        for path in files(data, "consultations/*/*.txt")
+        if (bucket(path.stem, 6) < 2 or path.stem == RECORDED) == is_test
+    }
+
+
+def _texts(data: Path) -> Iterator[tuple[str, int, int]]:
+    """With their kind and weight."""
+    for lines in consultations(data, is_test=False).values():
+        for (before, asked), (speaker, text) in zip([("", ""), *lines], lines, strict=False):
+            replies = before == "Doctor" and "?" in asked
+            yield text, _ASKS if speaker == "Doctor" else _REPLIES if replies else _NEITHER, 1
+    for sentences in callers(data, is_test=False).values():
+        yield from ((sentence, _ALONE, 1) for sentence in sentences)
+    for visit in respondents(data).visits:
+        if not is_test_person(visit) and isinstance(visit.input, Typed):
+            yield from ((turn, _ALONE, 1) for turn in visit.input.turns)
+    said = [example for passage in examples.passages("train") for example in passage.examples]
+    questions = {example.question for example in said} | {row[1] for row in examples.parts("questions")}
+    yield from ((question, _ASKS, _WRITTEN_WEIGHT) for question in sorted(questions))
+    for example in said:
+        yield example.text, _REPLIES if example.question else _ALONE, _WRITTEN_WEIGHT ** ("?" in example.text)
+    yield from ((row[1], _REPLIES, _WRITTEN_WEIGHT) for row in examples.parts("replies"))
+    yield from ((row[0], _ALONE, 2 * _WRITTEN_WEIGHT) for row in examples.parts("own-questions"))
+
+
+def fit_roles(data: Path) -> dict[str, list[float]]:
+    rows = []
+    for text, kind, weight in _texts(data):
+        for at, sentence in enumerate(split_sentences(text)):
+            if kind == _ASKS and "?" not in sentence and "you" not in sentence.lower():
+                continue  # such as "Okay."
+            rows.append((sentence, _NEITHER if at and kind == _REPLIES else kind, weight))
+            if sentence.endswith("?") and bucket(sentence, 3) == 0:  # as ASR or a quick typist may write it
+                rows.append((sentence[:-1], kind, weight))
+    sentences, kinds, weights = zip(*rows, strict=True)
+    counter, kind_of = CountVectorizer(analyzer=ngrams, min_df=3, dtype=np.float32), np.array(kinds)
+    counts = counter.fit_transform(sentences)
+
+    def fit(columns: np.ndarray) -> np.ndarray:
+        tasks = ((_ASKS, kind_of >= 0), (_REPLIES, np.isin(kind_of, (_REPLIES, _ALONE, _ASKS))))
+        model = LogisticRegression(
+            C=0.5, fit_intercept=False, solver="liblinear", random_state=0
+        )  # "^" is it
+        return np.array(
+            [
+                model.fit(counts[used][:, columns], kind_of[used] == kind, np.array(weights)[used]).coef_[0]
+                for kind, used in tasks
+            ]
+        )
+
+    kept = np.sort(np.argsort(-np.abs(fit(np.arange(counts.shape[1]))).max(0), kind="stable")[:_KEPT])
+    return dict(zip(counter.get_feature_names_out()[kept], fit(kept).T.round(2).tolist(), strict=True))
+
+
+if __name__ == "__main__":
+    WEIGHTS.write_text(json.dumps(fit_roles(Path(sys.argv[1])), separators=(",", ":")) + "\n", "utf-8")
