@@ -83,7 +83,7 @@ def about(seconds):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_whole_file_loses_nothing_and_a_cut_one_says_so(kind, encode):
     data = encode(kind)
-    assert heard_and_lost_s(data) == (about(6), 0)
+    assert heard_and_lost_s(data) == heard_and_lost_s(data + b"TAG" + bytes(125)) == (about(6), 0)
     if kind not in ("bare mp3", "aac"):  # nothing in them tells their length
         heard_s, lost_s = heard_and_lost_s(data[: len(data) * 6 // 10])
         assert 2 < heard_s < 4

@@ -46,6 +46,7 @@ def size_of(file: BinaryIO) -> int:
 def parts(file: BinaryIO) -> Iterator[Part]:
     start, size = 0, size_of(file)
     if opening := _OPENING.match(read_at(file, 0, 16)):
+        size -= 128 * (read_at(file, size - 128, 3) == b"TAG")  # with it, FFmpeg 7 drops a FLAC's last frames
         for at in range(0, size, _SEARCHED):
             for found in re.finditer(re.escape(opening[0]), read_at(file, at, _SEARCHED + 16)):
                 if at + found.start() > start + _SHORTEST_PART:
