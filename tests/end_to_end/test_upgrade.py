@@ -137,3 +137,13 @@ def test_the_program_in_the_readme_runs():
     assert (len(heard), level, self_harm) == (12, "elevated", "False")
     assert 0.5 < float(score) <= 1
     assert "level='elevated'" in typed
+
+
+def test_kept_features_are_trained_on_with_the_released_commands(tmp_path):
+    kept, recipe = RELEASED / "state/kept", ROOT / "models/recipes/default.toml"
+    succeed("evaluate", "--data", kept, "--out", tmp_path / "report")
+    assert (
+        json.loads((tmp_path / "report/results.json").read_text())["sessions"] == EXPECTED["kept"]["sessions"]
+    )
+    succeed("train", recipe, "--data", kept, "--out", tmp_path / "bundle")
+    assert "ALERT" in succeed("score", "--bundle", tmp_path / "bundle", DATA / "alert.txt")

@@ -27,7 +27,18 @@ from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, bu
 from lowtide_lab.training.bundle.history import History
 
 _LEVELS = ("lower", "indeterminate", "elevated", "unassessed")
-_OPEN = ("phq9-answers", "switchboard", "ravdess", "voices", "librispeech", "meetings", "noise", "languages")
+_OPEN = (
+    "phq9-answers",
+    "consultations",
+    "distress",
+    "switchboard",
+    "ravdess",
+    "voices",
+    "librispeech",
+    "meetings",
+    "noise",
+    "languages",
+)
 _AGES = {"under 30": 30, "30 to 44": 45, "45 to 59": 60, "60 and over": np.inf}
 
 

@@ -325,3 +325,10 @@ def test_a_text_that_recurs_is_kept_once_or_not_at_all(tmp_path):
         (("So tired.",), True, False),
         (("Fine.",), False, True),
     ]
+
+
+def test_the_doctors_lines_in_a_listed_transcript_are_questions(tmp_path):
+    (tmp_path / "a.txt").write_text("Doctor: Do you sleep?\nPatient: No.\nPatient: Hardly ever.\n")
+    (tmp_path / "manifest.csv").write_text("person,text,score\na,a.txt,12\n")
+    said = read_corpus(tmp_path).visits[0].input
+    assert (said.turns, said.questions) == (("No.", "Hardly ever."), 2 * ("Do you sleep?",))

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
+from lowtide.bundle.manifest import Bundle
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.features.voice import PROSODY_SIZE, Voice
@@ -16,14 +16,12 @@ from lowtide_lab.networks.default.fusion import FusionNetwork
 from lowtide_lab.networks.default.voice import VoiceNetwork
 from lowtide_lab.networks.estimator import NeuralModel
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.recipe import Recipe
+from lowtide_lab.recipe import RELEASED, Recipe
 from lowtide_lab.training.loop import train_loop
 
 
 def estimator():
-    return DefaultEstimator(
-        Recipe(name="test"), PHQ, OfflineScorer.of(Bundle.open(DEFAULT_BUNDLE)), train_loop
-    )
+    return DefaultEstimator(Recipe(name="test"), PHQ, OfflineScorer.of(Bundle.open(RELEASED)), train_loop)
 
 
 def test_a_paired_corpus_teaches_the_voice_what_the_words_cannot_tell():
@@ -48,8 +46,8 @@ def test_training_pools_a_session_as_the_device_does():
     turns = [
         Turn("", True, 1, (Sentence(np.float32([x]), r),)) for x, r in zip(logits, relevances, strict=True)
     ]
-    base, fusion = OfflineScorer.of(Bundle.open(DEFAULT_BUNDLE)), FusionNetwork(1, voice_cap=0)
-    fusion.ridge.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.zeros(1)})
+    base, fusion = OfflineScorer.of(Bundle.open(RELEASED)), FusionNetwork(1, voice_cap=0)
+    fusion.ridge.load_state_dict({"weight": torch.ones(2, 1), "bias": torch.zeros(2)})
     device = NeuralModel(base, VoiceNetwork(), fusion, {}).scorer.predict(turns).logit
 
     rules = base.manifest.scoring

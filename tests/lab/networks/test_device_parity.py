@@ -58,7 +58,7 @@ def test_the_exported_fusion_is_torchs_and_caps_the_voice(tmp_path):
     )
     (both,) = graph.run(words=words.numpy(), voices=voices.numpy())
     (alone,) = graph.run(words=words.numpy(), voices=0 * voices.numpy())
-    np.testing.assert_allclose(both, network(words, voices).detach(), atol=1e-4)
+    np.testing.assert_allclose(both, network(words, voices)[0].detach(), atol=1e-4)
     assert np.abs(both - alone).max() == pytest.approx(0.15, abs=1e-4)
 
 
@@ -77,17 +77,17 @@ def test_the_encoder_that_a_device_assembles_is_torchs(models):
     for text in ("I can't sleep.", "We took the train to the coast, " + "and then on " * 20 + "to the port."):
         outputs = encoder(torch.tensor([tokenizer.encode(text, manifest.hypothesis).ids]))
         embedding = outputs.pop("embedding")
-        (sentence,) = models.extractor.encoder.encode(text)
+        (sentence,) = models.extractor.encoder.encode([text])
         assert np.linalg.norm(sentence.embedding - embedding[0].numpy()) < 0.08 * embedding.norm()
         for name, value in outputs.items():
             assert getattr(sentence, name) == pytest.approx(
-                value.item(), abs=0.1 if name == "severity" else 0.02
+                value[0].numpy(), abs=0.1 if name == "severity" else 0.02
             )
 
 
 def test_the_sparing_tokenizer_is_the_librarys(models):
     path, hypothesis = download(models.manifest.encoder, "tokenizer.json"), models.manifest.hypothesis
     ours, theirs = Reading(hypothesis).tokenizer(path), Tokenizer.from_file(str(path))
-    texts = [example.text for passage in examples.passages("train", "mixed") for example in passage]
+    texts = [example.text for passage in examples.passages("train", "mixed") for example in passage.examples]
     for text in (*texts, "Ça va?  Naïve café, 3.5%", "我很累 \U0001f62d\U00013000", "a" * 300):
         assert ours(text) == theirs.encode(text, hypothesis).ids

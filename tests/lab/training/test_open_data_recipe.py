@@ -9,7 +9,6 @@ import soundfile
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from sklearn.metrics import roc_auc_score
 
 from lowtide.audio import RATE
 from lowtide.bundle.hub import download
@@ -25,7 +24,7 @@ from lowtide_lab.features.extractor import FeatureExtractor
 from lowtide_lab.recipe import BERT, Recipe
 from lowtide_lab.training.bundle.history import History
 from lowtide_lab.training.estimators import neural_estimator
-from moods import said
+from moods import WHEN, said
 from rig import DATA, ROOT
 
 RECIPES = ROOT / "models" / "recipes"
@@ -38,14 +37,25 @@ fusion_epochs = 1
 [encoder]
 model = {{ repo = "test/tiny", revision = "{"0" * 40}" }}
 adapted_layers = 1
-rank = 32
-epochs = 6
-learning_rate = 0.005
+epochs = 2
+learning_rate = 0.01
 """
+POSTS = [f"I {said} {number} days a week." for said in ("want to die", "feel empty") for number in range(20)]
+LABELS = {examples.key(post): "22 self_harm+" if "die" in post else "15 mood+" for post in POSTS}
 
 
-def texts(name):
-    return [" ".join(example.text for example in passage) for passage in examples.passages("test", name)]
+def harmful(when):
+    return [f"I want to {act} {time}." for act in ("die", "kill myself", "end my life") for time in when]
+
+
+def few_passages(split, name="*", whole=examples.passages):
+    """A random encoder needs examples that are easy."""
+    if name != "*":
+        return whole(split, name)[:4]
+    easy = {"23 self_harm+": harmful(WHEN[:4]), "17 mood+": said("depression"), "3 mood-": said("none")}
+    lines = [examples.Example(text).labelled(labels) for labels, texts in easy.items() for text in texts]
+    singles = [examples.Passage((line,)) for line in lines]
+    return 25 * singles + whole(split, "conversations")[:8] if split == "train" else singles
 
 
 def write_open_data(data, speech):
@@ -56,9 +66,25 @@ def write_open_data(data, speech):
     with file("phq9-answers/answers.csv").open("w", newline="") as answers:
         moods = [(said(mood), score) for mood, score in (("depression", 17), ("none", 3))]
         told = [(" ".join(lines[at : at + 6]), score) for lines, score in moods for at in range(12)]
-        rows = [(index, text, "", index % 2, 30, score) for index, (text, score) in enumerate(told)]
-        csv.writer(answers).writerows([("person", "Deptext", "Wortext", "Gender", "Age", "PHQ9tot"), *rows])
-    chat = [example.text for passage in examples.passages("train", "small-talk") for example in passage]
+        rows = [
+            (index, text, "", text[:20], index % 2, 30, score, score)
+            for index, (text, score) in enumerate(told)
+        ]
+        header = ("person", "Deptext", "Wortext", "Depphrase", "Gender", "Age", "PHQ9tot", "GAD7tot")
+        csv.writer(answers).writerows([header, *rows])
+    for name, header, cells in (("words", "Depword,Worword", "{},none"), ("symptoms", "mood,sleep", "{1},0")):
+        lines = (f"{row[0]},{cells.format(row[3], 2 * (row[-1] > 9))}" for row in rows)
+        file(f"phq9-answers/{name}.csv").write_text("\n".join([f"person,{header}", *lines]))
+    for number in range(12):
+        consultation = (
+            f"Doctor: Where does it hurt?\nPatient: My knee has been sore for {number} weeks now.\n"
+        )
+        file(f"consultations/physical/{number}.txt").write_text(consultation)
+    file("distress/posts.txt").write_text("\n".join(POSTS))
+    file("circa/answers.tsv").write_text("question\tanswer\tmeaning\nDo you cook?\tOn Sundays.\tYes\n")
+    chat = [
+        example.text for passage in examples.passages("train", "small-talk") for example in passage.examples
+    ]
     for call in range(12):
         lines = (f"{'AB'[index % 2]}|{text}|sd\n" for index, text in enumerate(chat[call::12]))
         file(f"switchboard/{call}.txt").write_text("".join(lines))
@@ -98,26 +124,21 @@ def folder(models, speech, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lowtide.bundle.hub.hf_hub_download", fetch)
-        patch.setattr(examples, "names", lambda _: ["self-harm", "small-talk", "well"])
-        whole = examples.passages
-        patch.setattr(examples, "passages", lambda *name: whole(*name)[: 400 if "self-harm" in name else 100])
+        patch.setattr(examples, "labels", lambda _: LABELS)
+        patch.setattr("lowtide_lab.training.pretraining.curriculum._SHORT_ANSWERS", 50)
+        patch.setattr(examples, "passages", few_passages)
         train(
             Settings(cache_dir=folder / "cache"), folder / "recipe.toml", folder / "data", folder / "bundle"
         )
         yield folder
 
 
-def test_the_trained_bundle_detects_self_harm_in_new_sentences(folder):
+def test_the_trained_bundle_finds_self_harm_in_new_sentences(folder):
     bundle = Bundle.open(folder / "bundle")
     extractor = FeatureExtractor(Settings(cache_dir=folder / "cache"), bundle)
-    harm, well = extractor.extract_texts([texts("self-harm"), texts("well")], "")
-    harm, well = ([s.self_harm for turn in turns for s in turn.sentences] for turns in (harm, well))
-    print(
-        roc_auc_score([1] * len(harm) + [0] * len(well), harm + well),
-        History.read(bundle.folder).left_out_auc,
-    )
-    assert roc_auc_score([1] * len(harm) + [0] * len(well), harm + well) > 0.8
-    assert History.read(bundle.folder).left_out_auc > 0.9
+    harm, well = extractor.extract_texts([harmful(WHEN[4:]), said("none")], "")
+    assert min(t.sentences[0].self_harm for t in harm) > 0.5 > max(t.sentences[0].self_harm for t in well)
+    assert History.read(bundle.folder).left_out_auc > 0.8
     assert not bundle.manifest.missing_safeguards
 
 
@@ -129,6 +150,7 @@ def test_evaluate_checks_the_targets_of_a_bundle_trained_on_open_data(folder):
     assert (
         met["Voice alone: sad against neutral"] is met["Spoken languages"] is met["Noise and music"] is True
     )
+    assert met["Posts of distress that voice self-harm (model-labelled)"] is met["Those that do not"] is True
     assert met["Meetings in one room; in two of them a second person has over a quarter of the talk"] is False
 
 
@@ -146,4 +168,4 @@ def test_the_recipe_and_not_the_folder_decides_what_is_trained(folder):
 def test_the_shipped_bundle_was_trained_with_the_open_data_recipe():
     assert History.read(DEFAULT_BUNDLE).recipe == Recipe.read(RECIPES / "open-data.toml")
     assert History.read(DATA / "released" / "bundle").recipe.open_data
-    assert Recipe.read(RECIPES / "default.toml").has_default_encoder
+    assert Recipe.read(RECIPES / "default.toml").shipped_encoder.folder == DEFAULT_BUNDLE

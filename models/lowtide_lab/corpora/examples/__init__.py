@@ -60,7 +60,7 @@ class Passage:
 
 
 def passages(split: Split, name: str = "*") -> list[Passage]:
-    found = []
+    found: list[Passage] = []
     for path in sorted((FOLDER / split).glob(f"{name}.txt")):
         text = path.read_text("utf-8").strip()
         found += map(_passage, text.split("\n\n" if "\n\n" in text else "\n"))

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from lowtide.offline.recordings import read_transcript
 from lowtide.textfiles import read_text
 from lowtide.textfiles.manifests import COLUMNS, listed_path
 from lowtide.textfiles.tables import Row, read_table
+from lowtide.transcripts.parties import exchanges, pick_speaker
 from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
 
@@ -42,7 +44,7 @@ _NOT_TEXT = re.compile(r".*\.(csv|tsv|docx?|pdf|rtf|json|srt|vtt|wav|flac|ogg|mp
 class _Entry:
     row: Row
     file: Path | None
-    turns: tuple[str, ...]  # none in a recording
+    turns: tuple[tuple[str, str], ...]  # each with the question before it  # none in a recording
     depressed: bool
     severity: float | None
     age: float | None
@@ -99,20 +101,32 @@ def _entry(row: Row) -> _Entry:
     return _Entry(row, *_content(row), depressed, severity, row.number("age", 0, 120))
 
 
-def _content(row: Row) -> tuple[Path | None, tuple[str, ...]]:
+def _content(row: Row) -> tuple[Path | None, tuple[tuple[str, str], ...]]:
     file, text = None, row["text"]
     if row.word("audio") or re.fullmatch(r".+\.txt", text, re.IGNORECASE):
         file = _find(row, row["audio"] if row.word("audio") else text)
         if file.suffix.lower() != ".txt":
             return file, ()
-        turns = tuple(filter(None, map(str.strip, read_text(file).splitlines())))
+        turns = _answers(file) if read_text(file).strip() else ()
     elif _NOT_TEXT.fullmatch(text):
         raise row.error("text names a file that is not a .txt. Give a .txt, or put a recording under audio.")
     else:
-        turns = tuple(sentence for line in text.splitlines() for sentence in split_sentences(line))
+        turns = tuple((sentence, "") for line in text.splitlines() for sentence in split_sentences(line))
     if not turns or not (file or row.word("text")):
         raise row.error("there is no recording and no text. Give one, or remove the row.")
     return file, turns
+
+
+def _answers(file: Path) -> tuple[tuple[str, str], ...]:
+    """As `score` reads them: in a transcript of two parties, the other one asks."""
+    lines, asked = read_transcript(read_text(file), file), ""
+    said = exchanges(lines, pick_speaker(lines, None, file))
+    return tuple([(line.text, asked := asked if question is None else question) for question, line in said])
+
+
+def _typed(turns: list[tuple[str, str]]) -> Typed:
+    texts, questions = zip(*turns, strict=True)
+    return Typed(texts, questions if any(questions) else ())
 
 
 def _find(row: Row, name: str) -> Path:
@@ -145,7 +159,7 @@ def _visits(person: str, entries: list[_Entry], is_split: bool) -> list[Visit]:
     visits = []
     for (_, depressed, severity, is_typed), parts in sessions.items():
         said = (
-            Typed(tuple(turn for part in parts for turn in part.turns))
+            _typed([turn for part in parts for turn in part.turns])
             if is_typed
             else Recorded(tuple(Clip(part.file) for part in parts if part.file))
         )

@@ -116,7 +116,7 @@ def _interviews(holdout: Holdout) -> Iterator[Check]:
     passages = examples.passages("test", "explained")
     sessions = read(passages)
     for name, scorer in (("With", holdout.scorers[0]), ("Without", ablated.scorers[0])):
-        right = np.concatenate([levels(scorer, depressed) == "elevated", levels(scorer, well) == "lower"])
+        correct = np.concatenate([levels(scorer, depressed) == "elevated", levels(scorer, well) == "lower"])
         states = [scorer.predict(turns).assessment.details.symptoms for turns in sessions]
         marked = [
             (mark, found[symptom] == "explained")
@@ -126,7 +126,7 @@ def _interviews(holdout: Holdout) -> Iterator[Check]:
         ]
         due, undue = (np.array([explained for mark, explained in marked if mark == sign]) for sign in "*+")
         measured = (
-            f"terse interviews with the right level: {counted(right)}; symptoms called `explained` "
+            f"terse interviews with the right level: {counted(correct)}; symptoms called `explained` "
             f"where an earlier turn explains them: {counted(due)}; where none does: {counted(undue)}"
         )
         yield Check(f"{name} the LSTM, in one fold's model", "reported", measured, written=True)

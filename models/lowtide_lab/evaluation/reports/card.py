@@ -7,12 +7,17 @@ _OPEN_DATA = """\
 | Data | Teaches | Licence |
 |---|---|---|
 | `dep_wor_data` of the R package topics (Ackermann, Gu, Kjell): people's own words on low mood and worry, \
-with their PHQ-9 | The score | GPL-3 |
+with their PHQ-9 and GAD-7 | The scores | GPL-3 |
 | Switchboard Dialog Act Corpus (Jurafsky, Shriberg, Biasca 1997), half of 200 calls | What is small talk \
 | CC BY-NC-SA 3.0 |
 | EmpatheticDialogues (Rashkin et al. 2019) | That everyday emotion is no self-harm | CC BY-NC |
-| Model-written, model-labelled sentences in `lowtide_lab/corpora/examples` | Whom a sentence is about, its \
-severity, and self-harm | Apache-2.0 |
+| Mock consultations: PriMock57 (Papadopoulos Korfiatis et al. 2022) and simulated OSCE interviews (Fareez et \
+al. 2022), half of those on bodily illness, model-labelled | That bodily illness is not depression | CC BY 4.0 |
+| DiaSafety (Sun et al. 2022): 60% of 1,060 posts of distress, model-labelled | Self-harm, in real words \
+| Apache-2.0 |
+| Circa (Louis, Roth and Radlinski 2020) | That an everyday yes or no is no symptom | CC BY 4.0, or BY-SA |
+| Model-written, model-labelled answers and conversations in `lowtide_lab/corpora/examples` | Symptoms, \
+severity, self-harm, and context across turns | Apache-2.0 |
 | RAVDESS (Livingstone and Russo 2018), actors 1 to 20 | Acted sadness; that a sad speaker is the same \
 person | CC BY-NC-SA 4.0 |
 | LibriSpeech (Panayotov et al. 2015), 100 readers | Telling speakers apart | CC BY 4.0 |

@@ -51,6 +51,7 @@ _MANY = (
 )
 _FEW = ("one", "two", "two", "a couple of", "2")
 _REVISED = 0.7  # the share of the lines with no question that each epoch reads; they are the easier ones
+_SHORT_ANSWERS = 2000  # put together from parts, in each epoch
 _LONGEST = 260  # characters
 
 # What a reply of each kind says of the symptom, after a question of each form.
@@ -110,7 +111,7 @@ class Curriculum:
         self._small_talk = [Example(text, illness=None) for text in said]
         self._asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
         # Everyday emotion may be any symptom but self-harm.
-        unknown = dict.fromkeys(set(SYMPTOMS) - {"self_harm"}, examples.UNKNOWN)
+        unknown = {str(symptom): examples.UNKNOWN for symptom in SYMPTOMS if symptom != "self_harm"}
         self._emotional = [
             Example(text, marks=unknown, illness=None)
             for text in sorted(set(open_data.everyday_emotions(data)))
@@ -139,8 +140,8 @@ class Curriculum:
             *_some(self._small_talk, 600, rng),
             *_some(mistakable(self._small_talk), 500, rng),
             *_some(self._emotional, 200, rng),
-            *(self._short_answer(rng) for _ in range(2000)),
-            *(self._overheard(rng) for _ in range(250)),
+            *(self._short_answer(rng) for _ in range(_SHORT_ANSWERS)),
+            *(self._overheard(rng) for _ in range(_SHORT_ANSWERS // 8)),
         ]
         return [self._varied(filled(example, self._medicines, rng), rng) for example in drawn]
 
