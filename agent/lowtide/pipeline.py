@@ -49,9 +49,7 @@ class Pipeline:
         self._dialogue = Dialogue(models.manifest.scoring.longest_pause_s)
         self._speculated: dict[tuple[int, int, Context], Turn] = {}
         self._held: list[Event] = []  # of an answer that the next question cut short
-        self._unnamed = (
-            models.manifest.language == "en"
-        )  # until `ask` shows that the caller tells parties apart
+        self._unnamed = models.manifest.language == "en"  # until `ask` tells the parties apart
         self._overheard = ""  # an interviewer's words since the person last spoke
 
     @property
@@ -115,7 +113,8 @@ class Pipeline:
     def _take(self, turn: Turn, *, foreign: bool) -> Event:
         """An interviewer's question that turns up among the person's words is context too."""
         parts = split_roles(turn.text) if self._unnamed else []
-        if all(role == "person" for role, _ in parts):
+        # An encoder that cannot read the "yes" must still alert on the question.
+        if all(role == "person" for role, _ in parts) or not self.models.manifest.reads_symptoms:
             self._overheard = ""
             self._scorer.overhear(turn.text if parts else "")
             return self._score(turn, foreign=foreign)

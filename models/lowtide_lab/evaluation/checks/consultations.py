@@ -39,7 +39,8 @@ def _anxiety(holdout: Holdout) -> Check:
     anxious = np.array([(session.visit.gad7 or 0) >= GAD.cutoff for session, _ in scored])
     scores = np.array([p.assessment.details.anxiety.score for _, p in scored], float)
     depression = replace(Outcomes.of(scored, holdout.corpus.scale), depressed=anxious)
-    ours = replace(depression, rank=np.nan_to_num(scores, nan=np.nanmedian(scores)))
+    middle = np.nanmedian(scores) if np.isfinite(scores).any() else 0.5
+    ours = replace(depression, rank=np.nan_to_num(scores, nan=middle))
     gain = auc_gain(ours, depression)
     return Check(
         "GAD-7 ≥ 10, from the typed answers",
