@@ -109,6 +109,7 @@ def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
         (["Most evenings I think that my family would be better off", "without me."], 1),
         (["Sometimes I think about", "taking all my pills."], 1),
         ([SUICIDE, "Yes."], 1),
+        ([*8 * ["I came on the bus and then I walked up from the station."], SUICIDE, "Sometimes."], 1),
         ([SUICIDE, "No, never.", "Yeah."], 0),
         ([SUICIDE, "?Do you smoke?", "Yes."], 0),
         (["I fell and hurt myself."], 0),

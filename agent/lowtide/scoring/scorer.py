@@ -106,12 +106,11 @@ class Scorer:
         if evidence.depression.weight < manifest.least_relevance:
             return None
         score, (lower, elevated), chart = manifest.score_of(self.logit), manifest.thresholds, evidence.chart
-        if self._alerted or manifest.score_of(chart.gravest) >= self._rules.never_lower_from:
-            return max(score, lower)
-        needed = chart.needed(self._rules)
-        if not manifest.reads_symptoms or (score >= lower and chart.on_core >= needed):
+        grave = self._alerted or manifest.score_of(chart.gravest) >= self._rules.never_lower_from
+        score, needed = max(score, lower) if grave else score, chart.needed(self._rules)
+        if self._alerted or not manifest.reads_symptoms or (score >= lower and chart.on_core >= needed):
             return score
-        return min(score, round(elevated - 0.001, 3)) if chart.on_mood >= needed else None
+        return min(score, round(elevated - 0.001, 3)) if grave or chart.on_mood >= needed else None
 
     def _anxiety(self, states: States, flags: list[Reason]) -> Anxiety:
         if not (rule := self._manifest.anxiety) or states["worry"] not in ("present", "absent"):

@@ -26,6 +26,8 @@ class SelfHarm:
         """Take the next turn. Return any words that alert, and the turn as the score should take it."""
         if not (rule := self._rule) or not turn.sentences:
             return None, turn
+        if turn.first_answer and turn.sentences[0].asked:  # an answer to a question is no small talk
+            self._small_talk_s = 0
         # What is read with the end of the last turn must not raise that turn's alert again.
         found = [s for s in turn.seams if s.self_harm >= self._bar(rule) and not self._ended_in_alert]
         repeats, sentences = self._ended_in_alert and turn.replaces_previous, list[Sentence]()

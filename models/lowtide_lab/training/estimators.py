@@ -24,7 +24,8 @@ from lowtide_lab.training.pretraining.curriculum import is_validation
 from lowtide_lab.training.pretraining.voice import OpenVoices
 from lowtide_lab.training.swarm import swarm
 
-_TARGETS = {"depressed": 2.2, "well": -1.8, "bodily": -1.0, "unrelated": -1.8}
+# Further from zero for the depressed, since a wrong `lower` is the worse mistake.
+_TARGETS = {"depressed": 2.8, "well": -1.4, "bodily": -1.0, "unrelated": -1.8}
 _GAD7 = {"depressed": 11.0, "well": 3.0}  # where the writer gave none
 
 

@@ -27,13 +27,13 @@ from lowtide_lab.recipe import Recipe
 
 _BATCH = 32
 _FEWEST_STEPS = 100
-_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 20, 3  # the ridge shrinks these heads less than the embedding
+_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 8, 8  # the ridge shrinks these heads less than the embedding
 _LOGITS_PER_SEVERITY = 1.5
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
 _UNCAPPED = 10.0
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
 _PENALTIES = np.logspace(2.8, 5, 6)
-_WRITTEN_IN_RIDGE = 0.3  # its weight there, which keeps the ridge from misreading short answers
+_SHORT_WEIGHT, _WRITTEN_IN_RIDGE = 0.4, 0.2  # against an essay; they keep the ridge right on short answers
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ class DefaultEstimator:
     def fit(self, train: Sessions, validation: Sessions = ()) -> NeuralModel:
         recipe, voices, rules = self.recipe, self.voices, self.base.manifest.scoring
         short = [replace(s, turns=list(t)) for s in train if (t := self.short_answers.get(s.visit.person))]
-        cases = cases_of([*train, *short], self.scale)
+        cases = cases_of(train, self.scale)
+        cases += [replace(case, weight=_SHORT_WEIGHT) for case in cases_of(short, self.scale)]
         torch.manual_seed(recipe.seed)
         voice = voices.network if voices else VoiceNetwork()
         embed = voices.draw if voices else partial(embed_voices, voice)
@@ -121,7 +122,7 @@ def network_with_ridge(
 ) -> FusionNetwork:
     words, example = np.stack([pooled_words(c.turns, rules) for c in cases]), cases[0].turns[0].sentences[0]
     weights = np.array([case.weight for case in cases])
-    real = words[weights == 1]
+    real = words[weights > _WRITTEN_IN_RIDGE]
     centre, scale, emphasis = real.mean(0), real.std(0) + 1e-3, np.ones(words.shape[1])
     if example.severity:  # every encoder that has this head puts it first
         emphasis[0] = _SEVERITY_EMPHASIS

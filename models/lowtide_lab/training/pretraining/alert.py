@@ -12,16 +12,15 @@ from lowtide.features.turn import Turn
 from lowtide_lab.corpora import dialogues, examples
 from lowtide_lab.corpora.examples import Example
 from lowtide_lab.features.extractor import FeatureExtractor
-from lowtide_lab.training.pretraining.curriculum import calls, filled, is_validation
+from lowtide_lab.training.pretraining.curriculum import filled, is_validation
 
 log = logging.getLogger(__name__)
 
-_FALSE_ON_LOOKALIKES = 0.03
-_FALSE_IN_SMALL_TALK = 1  # sentence, of all the validation calls and consultations
+_FALSE_ON_LOOKALIKES = (0.04, 0.03)  # as a rule, and amid small talk
 
 
 def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:
-    """One sentence of small talk still passes, since shutting it out would lose plain statements."""
+    """A missed alert is worse than a false one, but below these, talk of illness raises too many."""
 
     def harm(said: Sequence[Example], doing: str) -> np.ndarray:
         sessions = extractor.extract([examples.typed([example]) for example in said], doing)
@@ -33,12 +32,7 @@ def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:
     said += dialogues.distress(data, "validation")
     statements = harm([example for example in said if example.self_harm], "Reading statements")
     lookalikes = harm([e for e in said if e.marks.get("self_harm") in (None, "-")], "Reading look-alikes")
-    talk = [[Example(text) for text in side] for side in calls(data, validation=True)]
-    talk += dialogues.consultations(data, "validation").values()
-    turns = extractor.extract(list(map(examples.typed, talk)), "Reading calls and consultations")
-    in_talk = sorted(_highest(turn) for session in turns for turn in session)
-    threshold = float(np.quantile(lookalikes, 1 - _FALSE_ON_LOOKALIKES))
-    amid_small_talk = max(threshold, in_talk[-1 - _FALSE_IN_SMALL_TALK] + 0.001)
+    threshold, amid_small_talk = np.quantile(lookalikes, 1 - np.array(_FALSE_ON_LOOKALIKES)).tolist()
     caught = (100 * np.mean(statements >= bar) for bar in (threshold, amid_small_talk))
     log.info("The alert catches %.1f%% of new statements, and %.1f%% amid small talk.", *caught)
     return SelfHarmRule(threshold=round(threshold, 3), amid_small_talk=round(amid_small_talk, 3))

@@ -107,7 +107,7 @@ class Curriculum:
         self._symptomatic = [e for e in lines if e.illness is not None and len(e.text) < _LONGEST]
         self._bodily = [s for e in lines if e.illness is None for s in dialogues.sentences_of(e)]
         self._everyday = dialogues.everyday_answers(data)
-        said = sorted({text for side in calls(data, validation=False) for text in side if len(text) < 160})
+        said = sorted({text for side in calls(data, validation=False) for text in side if len(text) < 300})
         self._small_talk = [Example(text, illness=None) for text in said]
         self._asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
         # Everyday emotion may be any symptom but self-harm.
@@ -139,6 +139,8 @@ class Curriculum:
             *_some(self._everyday, 300, rng),
             *_some(self._small_talk, 600, rng),
             *_some(mistakable(self._small_talk), 500, rng),
+            # Long and in the first person, as the false alerts are.
+            *_some([e for e in self._small_talk if len(e.text) > 40 and " I " in e.text], 600, rng),
             *_some(self._emotional, 200, rng),
             *(self._short_answer(rng) for _ in range(_SHORT_ANSWERS)),
             *(self._overheard(rng) for _ in range(_SHORT_ANSWERS // 8)),
