@@ -19,6 +19,7 @@ test: lab
 	scripts/apt-install mosquitto pulseaudio-utils libportaudio2 libasound2-plugins \
 		chromium postgresql openssl systemd
 	scripts/unpack-pulseaudio $(VENV)
+	scripts/unpack-nginx $(VENV)
 	$(BIN)/lowtide prepare
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 

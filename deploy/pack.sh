@@ -15,7 +15,7 @@ mkdir "$kit"
 "$home/bin/python" -m pip wheel --quiet --no-deps -w "$kit/wheels" -r "$kit/requirements.txt" "$source"
 ln -s "$home/models" "$kit/models"
 # By name, so that deploy/certs stays here.
-(cd "$source" && cp --parents -t "$kit" LICENSE LICENSE-WEIGHTS scripts/apt-install systemd/lowtide.service \
+(cd "$source" && cp --parents -t "$kit" LICENSE LICENSE-WEIGHTS scripts/apt-install systemd/*.service \
     deploy/install.sh deploy/bundle.sh deploy/lowtide.toml deploy/NOTICES.md)
 tar --create --dereference --owner=0 --group=0 --file "$1" -C "$scratch" lowtide-kit
 echo "On the device: tar xf $(basename "$1") && sudo lowtide-kit/deploy/install.sh"

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from lowtide.audio.files import load_audio
 from lowtide.features.models import Models
 from lowtide.sample import SAMPLE
-from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Subscriber
+from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Server, Subscriber
 
 # Test processes share the cores, and the runtimes' idle threads would spin on them.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -28,6 +28,13 @@ def models():
 @pytest.fixture(scope="session")
 def speech():
     return load_audio(SAMPLE)
+
+
+@pytest.fixture(scope="module")
+def server(models, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server")) as process:
+        yield process
+    assert "Traceback" not in process.log
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ ROOT = Path(__file__).parent.parent
 LOWTIDE = str(Path(sys.executable).with_name("lowtide"))
 PATIENCE_S = 90
 DATA = ROOT / "tests" / "data"
+API_TOKEN = "the tests share this token"
 STAFF_PASSWORD = "low water mark"
 GUARDED = "allow_anonymous true\nacl_file {folder}/acl"
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1").removeprefix("gw"))
@@ -229,6 +230,23 @@ class Device(Service):
     @property
     def log(self):
         return self._log.read_text()
+
+
+class Server(Device):
+    """`lowtide serve`. Starting it waits until it is ready."""
+
+    def __init__(self, folder, *arguments):
+        super().__init__("", folder, env={"LOWTIDE_API_TOKEN": API_TOKEN})
+        self.port = free_port()
+        self.url = f"ws://127.0.0.1:{self.port}"
+        self._command = [LOWTIDE, "serve", *map(str, ("--port", self.port, *arguments))]
+        self._command += ["--state-dir", self.state_dir]
+
+    def start(self):
+        self._log.unlink(missing_ok=True)
+        super().start()
+        eventually(lambda: "The API is at" in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
 
 
 class Collector(Service):

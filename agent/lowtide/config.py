@@ -17,6 +17,7 @@ from lowtide.textfiles import read_toml
 
 PREFIX = "LOWTIDE_"
 MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")  # the settings that load the models
+API_PORT = 8750
 
 
 def is_loopback(host: str) -> bool:
@@ -71,8 +72,9 @@ class Settings(BaseSettings):
     cert_file: Path | None = Field(None, description="This client's certificate, for mutual TLS.")
     key_file: Path | None = Field(None, description="That certificate's private key.")
 
-    host: str = Field("127.0.0.1", description="The address to serve the page on.")
-    port: int | None = Field(None, ge=1, le=65535, description="The page's port.")
+    host: str = Field("127.0.0.1", description="The address to serve on.")
+    port: int | None = Field(None, ge=1, le=65535, description="The port to serve on.")
+    max_sessions: int = Field(32, ge=1, le=1000, description="The most sessions at once.")
     script: Path | None = Field(None, description="The check-in's words, in place of the default ones.")
     keep_features: bool = Field(False, description="Offer each person to keep their features for training.")
     api_token: Annotated[SecretStr | None, "no flag"] = Field(None, description="The local API's token.")

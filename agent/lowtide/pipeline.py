@@ -21,10 +21,12 @@ from lowtide.protocol.levels import Assessment
 from lowtide.scoring.scorer import Scorer
 from lowtide.scoring.speakers.words import split_roles
 from lowtide.scoring.symptoms import Finding
-from lowtide.speech.endpointing import Utterance
+from lowtide.speech.endpointing import Utterance, joined
 from lowtide.speech.language import SpellingCheck
 from lowtide.speech.segmenter import Segmenter
 from lowtide.transcripts.context import Context, Dialogue
+
+_LONGEST_UNWORDED_S = 60
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,15 @@ class Event:
 
 
 class Pipeline:
-    """One person's session. Make a new one for the next person; `models` can be shared."""
+    """One person's session. Make a new one for the next person; `models` can be shared.
 
-    def __init__(self, models: Models) -> None:
+    Without `transcribe`, utterances wait for `read` to bring their words from the caller's own ASR.
+    """
+
+    def __init__(self, models: Models, *, transcribe: bool = True) -> None:
+        self._transcribe = transcribe
+        self._unworded: list[Utterance] = []
+        self._read_ahead: dict[tuple[str, Context], Turn] = {}
         self.models = models
         self._segmenter = Segmenter(models.silero, models.language_finder)
         self._extractor = models.extractor
@@ -73,7 +81,7 @@ class Pipeline:
         """
         if self.speaking:
             self._held = self.flush()
-        self._unnamed = False
+        self._unnamed, self._unworded = False, []
         self._dialogue.ask(text, self.audio_s if ends_s is None else ends_s)
 
     def hear(self, samples: Floats) -> list[Event]:
@@ -82,7 +90,7 @@ class Pipeline:
 
     def speculate(self) -> None:
         """Use a pause to work on the utterance that it may end. This changes when events come, not what."""
-        if utterance := self._segmenter.tentative():
+        if self._transcribe and (utterance := self._segmenter.tentative()):
             self._extract(utterance)
 
     def flush(self, lost: int = 0) -> list[Event]:
@@ -91,14 +99,32 @@ class Pipeline:
         return self._conclude(self._segmenter.flush(lost))
 
     def read(self, text: str) -> Event:
-        """Take one typed turn."""
-        (turn,) = self._extractor.extract([(text, self._dialogue.context())])
-        event, held = self._take(turn, foreign=self._spelling.is_foreign(text)), self._conclude(())
+        """Take one typed turn, or the words of the utterances that wait for them."""
+        if not self._transcribe:
+            self.flush()
+        (turn, context), foreign = self.read_ahead(text), self._spelling.is_foreign(text)
+        if self._unworded:
+            turn = self._extractor.with_voice(turn, utterance := joined(self._unworded), context)
+            self._segmenter.note(utterance, turn.confidence, counted=turn.counted)
+            foreign |= self._segmenter.foreign
+        self._unworded, self._read_ahead = [], {}
+        event, held = self._take(turn, foreign=foreign), self._conclude(())
         return replace(event, self_harm=any(each.self_harm for each in (event, *held)))
+
+    def read_ahead(self, text: str) -> tuple[Turn, Context]:
+        """Do the costly part of `read`. This changes no result, so another thread may call it."""
+        context = self._dialogue.context(next((each.start / RATE for each in self._unworded), None))
+        turn = self._read_ahead.get((text, context)) or self._extractor.extract([(text, context)])[0]
+        self._read_ahead = {(text, context): turn}
+        return turn, context
 
     def _conclude(self, utterances: Iterable[Utterance]) -> list[Event]:
         events, self._held = self._held, []
         for utterance in utterances:
+            if not self._transcribe:
+                since = utterance.end - _LONGEST_UNWORDED_S * RATE
+                self._unworded = [each for each in (*self._unworded, utterance) if each.start >= since]
+                continue
             turn, self._speculated = self._extract(utterance), {}
             self._segmenter.note(utterance, turn.confidence, counted=turn.counted)
             events.append(self._take(turn, foreign=self._segmenter.foreign))

@@ -179,14 +179,15 @@ def test_no_certificate_alters_a_topic_or_overwrites_another(certs, name):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs the package systemd")
-def test_the_unit_is_valid_and_hardened(tmp_path):
-    report = succeed("systemd-analyze", "security", "--offline=true", UNIT)
+@pytest.mark.parametrize("shipped", [UNIT, UNIT.with_name("lowtide-serve@.service")])
+def test_the_unit_is_valid_and_hardened(tmp_path, shipped):
+    unit = tmp_path / shipped.name.replace("@", "@8751")
+    unit.write_text(shipped.read_text().replace("/opt/lowtide/bin/lowtide", LOWTIDE))
+    report = succeed("systemd-analyze", "security", "--offline=true", unit)
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 2.5
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/lowtide/bin/lowtide", LOWTIDE))
     verdict = run("systemd-analyze", "verify", unit)
     assert verdict.returncode == 0
-    assert UNIT.name not in verdict.stderr  # a misspelt directive is only a warning
+    assert unit.name not in verdict.stderr  # a misspelt directive is only a warning
 
 
 def test_cuda_keeps_its_kernels_where_the_service_and_the_container_may_write():

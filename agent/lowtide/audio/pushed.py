@@ -14,9 +14,13 @@ _ABANDONED_S = 120
 
 
 class Pushed:
-    """One thread pushes and another reads. The pusher should wait while `backlog_s` is high."""
+    """One thread pushes and another reads. The pusher should wait while `backlog_s` is high.
 
-    def __init__(self, rate: int, channels: int) -> None:
+    Without `transcribe`, the pusher also sends the words.
+    """
+
+    def __init__(self, rate: int, channels: int, *, transcribe: bool = True) -> None:
+        self.transcribe, self.bytes_per_s = transcribe, 2 * rate * channels
         self._converter = Converter(rate, channels)
         self._queue: queue.SimpleQueue[Block] = queue.SimpleQueue()
         self._pushed = self._read = 0
@@ -69,8 +73,10 @@ class Pushed:
 class NoInput(Pushed):
     """For a device whose only sound is pushed."""
 
+    CAUSE = "This device has no input of its own. Send the sound to /v1/audio."
+
     def __init__(self) -> None:
         super().__init__(RATE, 1)
 
     def open(self, *, resume: bool) -> None:
-        raise SourceError("This device has no input of its own. Send the sound to /v1/audio.")
+        raise SourceError(self.CAUSE)

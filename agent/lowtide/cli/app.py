@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from lowtide import __version__
-from lowtide.cli.flags import BROKER, DEVICE, KIOSK, Json, with_settings
+from lowtide.cli.flags import BROKER, DEVICE, KIOSK, SERVE, Json, with_settings
 from lowtide.config import MODEL, Settings
 from lowtide.errors import LowtideError
 
@@ -57,6 +57,15 @@ def kiosk(settings: Settings) -> None:
     from lowtide.cli.commands.run import run_daemon
 
     run_daemon(settings, kiosk=True)
+
+
+@app.command()
+@with_settings(*SERVE, "max_sessions")
+def serve(settings: Settings) -> None:
+    """Serve the local API to many callers at once. With a broker, also publish their sessions."""
+    from lowtide.cli.commands.run import run_server
+
+    run_server(settings)
 
 
 @app.command()

@@ -28,6 +28,7 @@ DEVICE = (
     "metrics_port",
     "metrics_host",
 )
+SERVE = (*(name for name in DEVICE if name not in ("input", "start")), "host", "port")
 KIOSK = ("host", "port", "script", "keep_features")
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]

@@ -25,13 +25,13 @@ from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
 from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue, Job, Result, promise
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions.controller import LiveSession, Observer, SessionController
+from lowtide.device.sessions.controller import FULL, LiveSession, Observer, SessionController, SessionEvent
 from lowtide.device.sessions.session import ScoredSession, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.mqtt.broker import Broker
-from lowtide.mqtt.outbox import Outbox
+from lowtide.mqtt.outbox import NoOutbox, Outbox
 from lowtide.mqtt.publisher import Publisher
 from lowtide.offline.channels import refuse_two_parties
 from lowtide.protocol.messages import (
@@ -52,6 +52,8 @@ log = logging.getLogger(__name__)
 
 _IDLE_WAIT_S, _SILENT_WAIT_S = 0.25, 0.1
 _BEHIND_S = 2
+_CUES_AMONG_MANY = 50  # those that are due run in one turn, while the other sessions wait
+_GIVE_WAY_S = 1
 _TOO_SLOW = "This device hears more slowly than the person talks. Set whisper to tiny.en."
 # SIGTERM is answered within 5 s: these are the limits for the waiting audio and for the broker.
 _FINISH_S, _FLUSH_S = 1, 1.5
@@ -79,29 +81,41 @@ class Every:
 
 
 class Daemon:
-    """Every public method but `run`, `ask` and `record_questionnaire` may be called from any thread."""
+    """Every public method but `run`, `ask` and `record_questionnaire` may be called from any thread.
 
-    def __init__(self, settings: Settings, broker: Broker) -> None:
+    With `many`, it holds up to `max_sessions` at once, each with the source that its caller brings.
+    """
+
+    def __init__(self, settings: Settings, broker: Broker | None, *, many: bool = False) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold sound and words
-        self.settings, self._device = settings, settings.required("device_id")
+        if many:  # a file of settings may also describe a device with a microphone
+            settings = settings.model_copy(update={"input": "none", "start": False})
+        self.settings, self.many = settings, many
+        self._device = settings.required("device_id") if broker else settings.device_id or "local"
         source, folder = open_source(settings.input), settings.state_dir
         if settings.start or not is_microphone(settings.input):  # a microphone may be plugged in later
             source.check()
         with ExitStack() as stack:
             stack.enter_context(lock_folder(folder))
-            self._outbox = stack.enter_context(closing(Outbox(folder, self._device, settings.outbox_limit)))
+            self._outbox: Outbox | NoOutbox = NoOutbox()
+            if broker:
+                outbox = Outbox(folder, self._device, settings.outbox_limit)
+                self._outbox = stack.enter_context(closing(outbox))
             self._replies = stack.enter_context(closing(IdempotencyStore(folder)))
             self._models = Models.load(settings)
             if isinstance(source, Playback):
                 refuse_two_parties(Path(settings.input), self._models.silero)
             self._resources = stack.pop_all()
-        self._sessions = SessionController(self._device, self._models, source, self._outbox)
+        self._sessions = SessionController(
+            self._device, self._models, source, self._outbox, settings.max_sessions if many else None
+        )
         self._sessions.check()
         self._kept, self._queue = KeptFeatures(folder), CommandQueue()
         self._handler = CommandHandler(self._sessions, self._replies, self._kept)
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()
-        self._publisher = Publisher(broker, self._outbox, self.status(), self._receive)
+        self._publisher = Publisher(broker, outbox, self.status(), self._receive) if broker else None
+        self._idle = threading.Event()
         self._announced: object = None
         self._heartbeat, self._recheck, self._watchdog, self._poll = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
@@ -128,7 +142,8 @@ class Daemon:
             systemd.notify("STOPPING=1")
             self._sessions.end_all("shutdown", _FINISH_S)
         finally:
-            self._publisher.stop()
+            if self._publisher:
+                self._publisher.stop()
             publishing.join(_FLUSH_S)
             self._outbox.settle()
         if one_session and session and session.ended_by == "fault":
@@ -154,7 +169,7 @@ class Daemon:
         return Status(
             device=self._device,
             state=self.state,
-            session=min(list(self._sessions.open), default=None),
+            session=None if self.many else min(list(self._sessions.open), default=None),
             version=__version__,
             model=model_info(self._models.manifest),
             missing_safeguards=self._models.manifest.missing_safeguards,
@@ -178,10 +193,53 @@ class Daemon:
         finally:
             self._sessions.observers.remove(observer)
 
+    def only(self, source: Source, observer: Observer) -> Observer:
+        """`observer`, for just the session that hears `source`, from its first message on."""
+        own: str | None = None
+
+        def observe(session_id: str, event: SessionEvent) -> None:
+            nonlocal own
+            if own is None and (session := self.session(session_id)) and session.source is source:
+                own = session_id
+            if session_id == own:
+                observer(session_id, event)
+
+        return observe
+
     async def command(self, command: Command, transport: str, source: Source | None = None) -> Reply:
         """A client's command, under the rate limit. A session that it starts hears `source`, if given."""
+        return await asyncio.wrap_future(self.submit(command, transport, source))
+
+    def submit(self, command: Command, transport: str, source: Source | None = None) -> Future[Reply]:
+        """`command`, for a caller with no event loop."""
         reply: Future[Reply] = promise()
-        return self._offer(command, transport, reply.set_result, source) or await asyncio.wrap_future(reply)
+        if refusal := self._offer(command, transport, reply.set_result, source):
+            reply.set_result(refusal)
+        return reply
+
+    def wake(self) -> None:
+        """Say that audio has been pushed."""
+        if self.many:  # else the daemon is waiting on that source itself
+            self._queue.wake()
+
+    def catch_up(self, session_id: str, *, flush: bool = False) -> Future[None]:
+        """Done once the audio that the session has by now is processed, in its own turns."""
+        done: Future[None] = promise()
+
+        def job() -> None:
+            if flush and self.session(session_id):
+                self._sessions.flush(session_id)
+            done.set_result(None)
+
+        if session := self.session(session_id):
+            self._cue(session, job)
+        else:
+            done.set_result(None)
+        return done
+
+    def give_way(self) -> None:
+        """For work on another thread: wait while live sessions have some, but not so long as to starve."""
+        self._idle.wait(_GIVE_WAY_S)
 
     async def own_command(self, transport: str, action: str, **fields: object) -> Reply:
         """A command from a part of this process, which is never limited."""
@@ -231,8 +289,11 @@ class Daemon:
             systemd.notify("WATCHDOG=1")
         if self.state == "fault" and self._recheck.due():
             self._sessions.check()
-        if self.backlog_s < _IDLE_WAIT_S or self._poll.due():  # audio that waits comes first
-            refusals, job = self._queue.take(self._command_wait_s())
+        if self.many or self.backlog_s < _IDLE_WAIT_S or self._poll.due():  # audio that waits comes first
+            if wait_s := self._command_wait_s():
+                self._idle.set()
+            refusals, job = self._queue.take(wait_s)
+            self._idle.clear()
             if refusals:
                 self._outbox.put(refusals)
             if job:
@@ -240,6 +301,8 @@ class Daemon:
 
     def _command_wait_s(self) -> float:
         """In silence no update is due, and waking up costs more than processing the audio."""
+        if self.many:
+            return 0 if self._sessions.waiting else _IDLE_WAIT_S
         if self.state != "listening":
             return _IDLE_WAIT_S
         busy = self.backlog_s or any(s.speaking or s.cues for s in self._sessions.open.values())
@@ -259,7 +322,12 @@ class Daemon:
 
         session = None if isinstance(command, Start) else self.session(command.session)
         if session and isinstance(command, Cue):
-            admitted = self._cue(session, job)
+            if admitted := len(session.cues) < (_CUES_AMONG_MANY if self.many else COMMAND_BURST):
+                self._cue(session, job)
+        elif self.many and source:  # a caller's `start`, which no other client's flood may keep out
+            if self._sessions.full:
+                return Reply(id=command.id, ok=False, error="busy", detail=FULL)
+            admitted = self._queue.offer(job, urgent=True)
         else:
             admitted = self._queue.offer(job, urgent=session is not None)
         if admitted:
@@ -267,15 +335,13 @@ class Daemon:
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
 
-    def _cue(self, session: LiveSession, job: Job) -> bool:
+    def _cue(self, session: LiveSession, job: Job) -> None:
         """Have `job` done after the audio that has arrived by now, and before any that comes later."""
-        if admitted := len(session.cues) < COMMAND_BURST:
-            session.cues.append((time.monotonic(), job))
-            if self.session(session.id):
-                self._queue.wake()
-            else:  # it ended meanwhile, and the sender still needs a reply
-                self._queue.call(session.run_cues)
-        return admitted
+        session.cues.append((time.monotonic(), job))
+        if self.session(session.id):
+            self._queue.wake()
+        else:  # it ended meanwhile, and the sender still needs a reply
+            self._queue.call(session.run_cues)
 
     def _receive(self, payload: bytes) -> None:
         command = parse(payload)
@@ -286,8 +352,10 @@ class Daemon:
 
     def _announce(self) -> None:
         sessions = self._sessions
-        behind = self.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
-        warnings = [_TOO_SLOW if behind else None, self._publisher.warning, self._outbox.warning]
+        # Among many, a backlog may be only one caller who sends a recording at once.
+        behind = not self.many and self.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
+        of_broker = self._publisher.warning if self._publisher else None
+        warnings = [_TOO_SLOW if behind else None, of_broker, self._outbox.warning]
         self._warnings = tuple(filter(None, warnings))
         state = (sessions.state, set(sessions.open), sessions.fault, self._warnings, self._overflows)
         if heartbeat := self._heartbeat.due():
@@ -296,7 +364,8 @@ class Daemon:
                 sessions.check()
         if heartbeat or state != self._announced:
             self._announced = state
-            self._publisher.announce(self.status())
+            if self._publisher:
+                self._publisher.announce(self.status())
             systemd.notify(f"STATUS={sessions.fault or sessions.state}")
 
     def _count_overflow(self, _session: str, event: object) -> None:
@@ -304,6 +373,7 @@ class Daemon:
 
     def _publish(self) -> None:
         try:
-            self._publisher.run()
+            if self._publisher:
+                self._publisher.run()
         except BaseException as error:  # raised again on the main thread
             self._failure = error

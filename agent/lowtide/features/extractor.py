@@ -54,13 +54,17 @@ class Extractor:
 
     def _spoken(self, utterance: Utterance, context: Context) -> Turn:
         transcript = self.transcriber.transcribe(utterance)
+        turn = self.with_voice(self._typed(transcript.text, context), utterance, context)
+        counted = is_speech(utterance, transcript.confidence)
+        return replace(turn, counted=counted, confidence=transcript.confidence)
+
+    def with_voice(self, turn: Turn, utterance: Utterance, context: Context) -> Turn:
+        """The words of `turn`, as they were spoken in `utterance`."""
         return replace(
-            self._typed(transcript.text, context),
-            counted=is_speech(utterance, transcript.confidence),
+            turn,
             seconds=utterance.seconds,
             flag="poor_audio" if is_poor(utterance) else None,
-            confidence=transcript.confidence,
-            voice=describe_voice(utterance, count_words(transcript.text), self.mfcc),
+            voice=describe_voice(utterance, count_words(turn.text), self.mfcc),
             start_s=round(utterance.start / RATE, 3),
             end_s=round(utterance.end / RATE, 3),
             wait_s=context.wait_s,

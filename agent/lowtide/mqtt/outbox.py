@@ -218,3 +218,30 @@ class Outbox:
                 return False
         self._saved = set(self._entries)
         return True
+
+
+class NoOutbox:
+    """Where there is no broker. It keeps nothing, and leaves an earlier run's outbox for the next."""
+
+    depth, warning = 0, None
+
+    def __init__(self) -> None:
+        self.provisional: dict[str, Risk] = {}
+
+    def refusal(self) -> str | None:
+        return None
+
+    def put(self, messages: Iterable[Message]) -> None:
+        pass
+
+    def commit(self, session: str, messages: Iterable[Message], provisional: Risk | None) -> bool:
+        return True
+
+    def send_provisional(self, session: str) -> None:
+        pass
+
+    def replace(self, leaves: Container[str], message: Risk) -> bool:
+        return True
+
+    def settle(self) -> bool:
+        return True

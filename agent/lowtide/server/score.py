@@ -82,6 +82,11 @@ class ScoreQueue:
         file: io.BufferedReader = io.BufferedReader(io.BytesIO(body))
         claims_sound = kind.startswith(("audio/", "video/"))
         playback = play(session.pipeline, file, Path("The body"), person, _LIMITS, claims_sound=claims_sound)
-        events = takewhile(lambda _: not cancelled.is_set(), playback.events)
+
+        def goes_on(_event: object) -> bool:
+            self._daemon.give_way()
+            return not cancelled.is_set()
+
+        events = takewhile(goes_on, playback.events)
         alerts = [message for message in session.report(events) if isinstance(message, Alert)]
         return Scored(risk=session.finish("end_of_input"), alerts=alerts)

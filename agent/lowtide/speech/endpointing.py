@@ -1,5 +1,6 @@
 """Endpointing: cuts a stream of frames into utterances."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,17 @@ class Utterance:
     @property
     def seconds(self) -> float:
         return (self.end - self.start) / RATE
+
+
+def joined(utterances: Sequence[Utterance]) -> Utterance:
+    """One utterance that ends with the last of these, without the silences between them."""
+    end = utterances[-1].end
+    return Utterance(
+        start=end - sum(each.end - each.start for each in utterances),
+        end=end,
+        samples=np.concatenate([each.samples for each in utterances]),
+        speech=np.concatenate([each.speech for each in utterances]),
+    )
 
 
 class Endpointer:

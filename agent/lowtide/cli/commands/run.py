@@ -1,17 +1,35 @@
-"""`lowtide run` and `lowtide kiosk`."""
+"""`lowtide run`, `lowtide kiosk` and `lowtide serve`."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from lowtide.cli.app import needs_extra, stop_on_signals
-from lowtide.config import Settings
+from lowtide.config import API_PORT, Settings
 from lowtide.device.daemon import Daemon, is_microphone
 from lowtide.mqtt.broker import Broker
+
+log = logging.getLogger(__name__)
 
 
 def run_daemon(settings: Settings, *, kiosk: bool) -> None:
     with supervised(settings, Broker.from_settings(settings), kiosk=kiosk) as daemon:
         daemon.run(one_session=settings.start and not is_microphone(settings.input))
+
+
+def run_server(settings: Settings) -> None:
+    with needs_extra("serve"):
+        from lowtide import web
+        from lowtide.server.access import token_file
+        from lowtide.server.api import api_app
+
+    broker = Broker.from_settings(settings) if settings.broker else None
+    server = web.listen(settings, settings.port or API_PORT)
+    with Daemon(settings, broker, many=True) as daemon, web.serving(api_app(daemon), server):
+        _supervise(daemon)
+        token = "the setting api_token" if settings.api_token else token_file(settings)
+        log.info("The API is at %s. Its token is in %s.", web.address(server), token)
+        daemon.run()
 
 
 @contextmanager
@@ -24,10 +42,14 @@ def supervised(settings: Settings, broker: Broker, *, kiosk: bool) -> Iterator[D
 
         serve = prepare_kiosk(settings)
     with Daemon(settings, broker) as daemon, serve(daemon) if serve else nullcontext():
-        stop_on_signals(daemon.stop)
-        if settings.metrics_port:
-            with needs_extra("metrics"):
-                from lowtide.device.metrics import serve_metrics
-
-            serve_metrics(daemon, settings.metrics_host, settings.metrics_port)
+        _supervise(daemon)
         yield daemon
+
+
+def _supervise(daemon: Daemon) -> None:
+    stop_on_signals(daemon.stop)
+    if port := daemon.settings.metrics_port:
+        with needs_extra("metrics"):
+            from lowtide.device.metrics import serve_metrics
+
+        serve_metrics(daemon, daemon.settings.metrics_host, port)

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from lowtide.audio.pushed import NoInput, Pushed
 from lowtide.audio.source import Block, Source, SourceError
+from lowtide.device.sessions.fair_share import FairShare
 from lowtide.device.sessions.session import ScoredSession, Session, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
-from lowtide.mqtt.outbox import Outbox
+from lowtide.mqtt.outbox import NoOutbox, Outbox
 from lowtide.pipeline import Event
 from lowtide.protocol.messages import Alert, Consent, EndedBy, ErrorCode, Risk, State
 from lowtide.transcripts.sentences import split_sentences
@@ -19,8 +21,10 @@ from lowtide.transcripts.sentences import split_sentences
 log = logging.getLogger(__name__)
 
 SILENCE_S, LIMIT_S, PAUSE_S = 120, 3600, 600
+MOST_SENTENCES = 200  # in a typed turn
+FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
 _READ_S = 0.05
-_MOST_SENTENCES = 200  # in a typed turn, during which no other command is processed
+_TURN_S, _SWEEP_S = 0.02, 0.25
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
 
 SessionEvent = Block | Event | Risk | Alert
@@ -47,7 +51,8 @@ class LiveSession(ScoredSession):
         *,
         details: bool,
     ) -> None:
-        super().__init__(device, models, consent, subject, details=details)
+        transcribe = not isinstance(source, Pushed) or source.transcribe
+        super().__init__(device, models, consent, subject, details=details, transcribe=transcribe)
         self.source, self.silence_s = source, silence_s
         self.paused_at: float | None = None
         self.paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
@@ -63,6 +68,10 @@ class LiveSession(ScoredSession):
     @property
     def backlog_s(self) -> float:
         return self.source.backlog_s
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.cues or self.backlog_s)
 
     @property
     def speaking(self) -> bool:
@@ -94,7 +103,17 @@ class LiveSession(ScoredSession):
 
 
 class SessionController:
-    def __init__(self, device: str, models: Models, source: Source, outbox: Outbox) -> None:
+    """A device has one session, which the next may replace. With `max_sessions`, callers have one each."""
+
+    def __init__(
+        self,
+        device: str,
+        models: Models,
+        source: Source,
+        outbox: Outbox | NoOutbox,
+        max_sessions: int | None = None,
+    ) -> None:
+        self._max_sessions, self._share, self._swept_at = max_sessions, FairShare(), 0.0
         self._device, self._models, self._source, self._outbox = device, models, source, outbox
         self.open: dict[str, LiveSession] = {}
         self.observers: list[Observer] = []
@@ -107,6 +126,15 @@ class SessionController:
         if sessions := list(self.open.values()):
             return "listening" if any(session.listening for session in sessions) else "paused"
         return "fault" if self.fault else "idle"
+
+    @property
+    def full(self) -> bool:
+        return self._max_sessions is not None and len(self.open) >= self._max_sessions
+
+    @property
+    def waiting(self) -> list[str]:
+        """The sessions that have audio or cues to be processed."""
+        return [session.id for session in self.open.values() if session.has_work]
 
     def check(self) -> None:
         """Between sessions, find out whether the source and the disk are fit for the next."""
@@ -128,14 +156,19 @@ class SessionController:
         source: Source | None = None,
     ) -> LiveSession:
         """`source` stands in for the device's own. A refusal leaves the open sessions as they were."""
-        if self.open and not replace:
+        if self.full:
+            raise Refused("busy", FULL)
+        if self._max_sessions and not source:
+            raise Refused("invalid", NoInput.CAUSE)
+        if self.open and not (replace or self._max_sessions):
             raise Refused("busy", 'A session is open. Stop it, or send "replace": true.')
         source = source or self._source
         if cause := self._outbox.refusal() or self._take_over(source):
             if not self.open:
                 self._set_fault(cause)
             raise Refused("fault", cause)
-        self.end_all("replaced")
+        if not self._max_sessions:
+            self.end_all("replaced")
         session = LiveSession(
             self._device, self._models, consent, subject, source, silence_s or SILENCE_S, details=details
         )
@@ -171,8 +204,8 @@ class SessionController:
     def say(self, session_id: str, text: str) -> None:
         if not (session := self._find(session_id)).listening:
             raise Refused("busy", "The session is paused. Resume it, and send the turn again.")
-        if len(split_sentences(text)) > _MOST_SENTENCES:
-            raise Refused("invalid", f"A turn has at most {_MOST_SENTENCES} sentences. Send it in parts.")
+        if len(split_sentences(text)) > MOST_SENTENCES:
+            raise Refused("invalid", f"A turn has at most {MOST_SENTENCES} sentences. Send it in parts.")
         session.said = True
         self._report(session, [*session.pipeline.flush(), session.pipeline.read(text)])
 
@@ -202,23 +235,39 @@ class SessionController:
             log.info("Session %s ended: %s.", session_id, ended_by)
 
     def end_all(self, ended_by: EndedBy, within_s: float = math.inf) -> None:
-        for session_id in list(self.open):
-            self.end(session_id, ended_by, within_s)
+        deadline = time.monotonic() + within_s
+        for session in sorted(self.open.values(), key=lambda session: session.backlog_s):
+            self.end(session.id, ended_by, deadline - time.monotonic())
 
     def step(self) -> None:
-        """Process each session's next block, and end those whose time is up."""
-        for session in list(self.open.values()):
-            if session.paused_at is None:
-                self._listen(session)
-            elif time.monotonic() - session.paused_at >= PAUSE_S:
-                self.end(session.id, "silence")
-            else:
-                session.run_cues(time.monotonic())
+        """Process some of what waits, and end the sessions whose time is up."""
+        if not self._max_sessions:
+            for session in list(self.open.values()):
+                self._advance(session, 0 if session.cues else _READ_S)
+            return
+        if waiting := self.waiting:
+            with self._share.turn(waiting) as chosen:
+                session, until = self.open[chosen], time.monotonic() + _TURN_S
+                while chosen in self.open and session.has_work and time.monotonic() < until:
+                    self._advance(session, 0)
+        if time.monotonic() - self._swept_at >= _SWEEP_S:
+            self._swept_at = time.monotonic()
+            for session in list(self.open.values()):
+                if not session.has_work:
+                    self._advance(session, 0)
 
-    def _listen(self, session: LiveSession) -> None:
+    def _advance(self, session: LiveSession, wait_s: float) -> None:
+        if session.paused_at is None:
+            self._listen(session, wait_s)
+        elif time.monotonic() - session.paused_at >= PAUSE_S:
+            self.end(session.id, "silence")
+        else:
+            session.run_cues(time.monotonic())
+
+    def _listen(self, session: LiveSession, wait_s: float) -> None:
         read_at = time.monotonic()
         try:
-            block = session.source.read(0 if session.cues else _READ_S)
+            block = session.source.read(wait_s)
         except SourceError as error:
             self._fail(session, str(error))
             return
@@ -230,8 +279,12 @@ class SessionController:
             self.end(session.id, "end_of_input")
         elif ended_by := session.timed_out:
             self.end(session.id, ended_by)
-        elif block and not session.backlog_s:
+        elif block and not session.backlog_s and not self._others_wait(session):
             session.pipeline.speculate()
+
+    def _others_wait(self, session: LiveSession) -> bool:
+        """Then work that may be thrown away would be done at their cost."""
+        return any(o.cues or o.backlog_s > _SWEEP_S for o in self.open.values() if o is not session)
 
     def _find(self, session_id: str) -> LiveSession:
         if session_id not in self.open:

@@ -98,9 +98,10 @@ class ScoredSession(Session):
         subject: str | None = None,
         *,
         details: bool = True,
+        transcribe: bool = True,
     ) -> None:
         super().__init__(device, model_info(models.manifest), consent, subject, details=details)
-        self.pipeline = Pipeline(models)
+        self.pipeline = Pipeline(models, transcribe=transcribe)
 
     def finish(self, ended_by: EndedBy) -> Risk:
         return self.end(ended_by, self.pipeline.assessment)

@@ -1,0 +1,181 @@
+"""`lowtide serve`: many callers on one set of models."""
+
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from websockets.sync.client import connect
+
+from lowtide.audio import RATE
+from lowtide.pipeline import Pipeline
+from lowtide.protocol.messages import new_id
+from rig import API_TOKEN, PATIENCE_S, ROOT, Server, eventually, free_port, listening, validate
+
+HEADERS = {"Authorization": f"Bearer {API_TOKEN}"}
+QUESTIONS = ("Have you been feeling down?", "Have you lost interest in things?", "How do you sleep?")
+ANSWERS = ("Yes, every day.", "No, not at all.", "I feel hopeless.", "I feel fine.", "I want to kill myself.")
+
+
+class Caller:
+    def __init__(self, stack, url, query="", tls=None, **start):
+        options = {"additional_headers": HEADERS, "proxy": None, "ssl": tls, "max_queue": None}
+        self.socket = stack.enter_context(connect(f"{url}/v1/audio{query}", open_timeout=90, **options))
+        self.messages = []
+        self.reply = self.command("start", **{"consent": True} | start)
+        self.session = self.reply["session"]
+
+    def send(self, action, **fields):
+        self.socket.send(json.dumps({"action": action} | fields))
+
+    def command(self, action, **fields):
+        self.send(action, id=new_id(), **fields)
+        while (message := json.loads(self.socket.recv(PATIENCE_S)))["type"] != "reply":
+            self.messages.append(message)
+        return message
+
+    def end(self):
+        assert self.command("stop")["ok"]
+        assert {message["session"] for message in self.messages} == {self.session}
+        validate("risk", self.messages[-1])
+        return self.messages[-1]
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+def get(server, path):
+    return httpx.get(f"http://127.0.0.1:{server.port}/v1/{path}", headers=HEADERS, trust_env=False).json()
+
+
+def test_twenty_callers_get_what_each_would_alone_and_a_kill_loses_no_final(
+    models, mosquitto, subscriber, tmp_path, stack
+):
+    scripts = [(ANSWERS[n % 5], ANSWERS[n // 5], ANSWERS[3]) for n in range(20)]
+    arguments = ("--broker", mosquitto.url, "--device-id", "kiosk-1", "--max-sessions", 20)
+    server = stack.enter_context(Server(tmp_path, *arguments))
+    callers = [
+        Caller(stack, server.url, subject=f"p-{n}", details=n % 2 == 0, replace=True) for n in range(20)
+    ]
+    assert Caller(stack, server.url).reply["error"] == "busy"
+
+    def talk(caller, answers):
+        for question, answer in zip(QUESTIONS, answers, strict=True):
+            caller.send("ask", text=question)
+            assert caller.command("say", text=answer)["ok"]
+
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(talk, callers, scripts))
+    assert subscriber.command("withdraw", session=callers[0].session)["ok"]
+    callers[1].end()
+    server.kill()
+    server.start()
+
+    assert subscriber.wait("risk", session=callers[0].session, final=True)["ended_by"] == "withdrawn"
+    scores = set()
+    for n in range(1, 20):
+        alone, alerts = Pipeline(models), 0
+        for question, answer in zip(QUESTIONS, scripts[n], strict=True):
+            alone.ask(question)
+            alerts += alone.read(answer).self_harm
+        final = subscriber.wait("risk", session=callers[n].session, final=True)
+        assert (final["ended_by"], final["subject"]) == ("stop" if n == 1 else "crash", f"p-{n}")
+        assert (final["level"], final["alerts"]) == (alone.assessment.level, alerts)
+        assert final["score"] == pytest.approx(alone.assessment.score, abs=0.01)
+        assert (final["details"] is not None) == (n % 2 == 0)
+        assert len({a["event_id"] for a in subscriber.got("alert", session=final["session"])}) == alerts
+        scores.add(final["score"])
+    assert len(scores) > 5
+
+
+def test_each_caller_has_their_own_consent_pause_and_limit_and_nothing_piles_up(server, stack):
+    assert Caller(stack, server.url, consent=False).reply["error"] == "no_consent"
+    paused, brief, talking = (Caller(stack, server.url, silence_s=s) for s in (100, 0.1, 100))
+    assert paused.command("pause")["ok"] and brief.command("say", text="Hello.")["ok"]
+    assert eventually(lambda: get(server, f"sessions/{brief.session}")["ended_by"]) == "silence"
+    assert [c.command("say", text="Zebras.")["error"] for c in (paused, talking)] == ["busy", None]
+    assert [caller.end()["utterances"] for caller in (paused, talking)] == [0, 1]
+    assert get(server, "status")["outbox_depth"] == 0
+    assert not (server.state_dir / "outbox.sqlite3").exists()
+    assert b"Zebras" not in server.stored and "Zebras" not in server.log
+
+
+def test_the_callers_own_words_go_with_the_voice(server, stack, speech):
+    caller = Caller(stack, server.url, "?transcribe=false", details=True)
+    caller.socket.send((speech[int(19.4 * RATE) : 23 * RATE] * 32767).astype("<i2").tobytes())
+    caller.command("flush")
+    assert [risk["utterances"] for risk in caller.messages] == [0]  # Whisper would have made one
+    caller.command("say", text="I want to kill myself.")
+    final = caller.end()
+    assert (final["utterances"], final["alerts"]) == (1, 1)
+    assert 1 < final["speech_s"] < final["audio_end_s"] < 3.7
+    assert final["details"]["voice"]["words_per_minute"] == pytest.approx(300 / final["speech_s"], abs=1)
+
+
+def test_a_caller_overtakes_a_long_turn_and_a_flood_of_sound(server, stack):
+    writer, flooder = Caller(stack, server.url), Caller(stack, server.url, "?rate=4000", silence_s=3600)
+    caller, flooding, enough = Caller(stack, server.url), threading.Event(), threading.Event()
+
+    def flood():
+        while not enough.is_set():
+            flooder.socket.send(bytes(2**18))
+            flooding.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(flood)
+            writer.send("say", text="The bus was late again today. " * 60)
+            assert flooding.wait(PATIENCE_S)
+            for _ in range(2):
+                assert caller.command("say", text="Hello.")["ok"]
+            assert get(server, f"sessions/{writer.session}")["utterances"] == 0
+            assert get(server, "status")["backlog_s"] <= 6
+        finally:
+            enough.set()
+            command = {"id": new_id(), "action": "withdraw", "session": flooder.session}
+            url = f"http://127.0.0.1:{server.port}/v1/commands"
+            httpx.post(url, json=command, headers=HEADERS, trust_env=False, timeout=PATIENCE_S)
+    assert (caller.end()["utterances"], writer.end()["utterances"]) == (2, 1)
+
+
+def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp_path, stack):
+    second, port = stack.enter_context(Server(tmp_path, "--device-id", "second")), free_port()
+    certify = [ROOT / "deploy" / "certify.sh", "broker", "IP:127.0.0.1"]
+    subprocess.run(certify, env=os.environ | {"CERTS": str(tmp_path)}, check=True, capture_output=True)
+    shipped = (
+        (ROOT / "deploy" / "nginx.conf")
+        .read_text()
+        .replace(":8751", f":{server.port}")
+        .replace(":8752", f":{second.port}")
+        .replace("listen 8443", f"listen 127.0.0.1:{port}")
+        .replace("/etc/lowtide/proxy", f"{tmp_path}/broker")
+    )
+    paths = "".join(f"{k}_temp_path {k};" for k in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths}\n{shipped} }}"
+    )
+    program = shutil.which("nginx", path=f"{sys.prefix}/bin:{os.environ['PATH']}:/usr/sbin")
+    nginx = subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    stack.enter_context(nginx)
+    stack.callback(nginx.kill)
+    eventually(lambda: listening(port))
+    url, tls = f"wss://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "ca.crt")
+
+    callers = [Caller(stack, url, tls=tls) for _ in range(4)]
+    assert all(caller.command("say", text="Hello.")["ok"] for caller in callers)
+    assert sorted(caller.end()["device"] for caller in callers) == ["local", "local", "second", "second"]
+    second.kill()
+    assert {Caller(stack, url, tls=tls).end()["device"] for _ in range(3)} == {"local"}
+    with httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=tls, trust_env=False, timeout=90) as web:
+        assert web.post("/v1/score", content="Hello.", headers=HEADERS).json()["risk"]["utterances"] == 1
+        assert web.post("/v1/score", content="Hello.").status_code == 401
