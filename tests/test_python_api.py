@@ -1,8 +1,11 @@
-"""Mistakes in a program that uses the Python API."""
+"""A program that uses the Python API, and its mistakes."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lowtide.api import Lowtide, LowtideError
+from lowtide.audio import RATE
 
 
 @pytest.fixture(scope="module")
@@ -10,7 +13,7 @@ def lowtide():
     return Lowtide()
 
 
-@pytest.mark.parametrize("name", ["broker", "device_id", "keep_features", "thread"])
+@pytest.mark.parametrize("name", ["device_id", "keep_features", "thread"])
 def test_a_setting_that_would_do_nothing_is_refused(name):
     with pytest.raises(LowtideError, match=name):
         Lowtide(**{name: "x"})
@@ -26,3 +29,44 @@ def test_the_wrong_type_is_named(lowtide, call, wrong):
 
 def test_a_lone_surrogate_loses_no_alert(lowtide):
     assert lowtide.conversation().read("I have been thinking about killing myself \ud83d").self_harm
+
+
+def test_threads_share_the_models_and_publish_only_when_told_to(
+    models, mosquitto, subscriber, speech, tmp_path, monkeypatch
+):
+    def talk(lowtide, answer, **start):
+        conversation = lowtide.conversation(**start)
+        conversation.ask("How is your energy?")
+        (spoken,) = conversation.hear(speech[int(19.4 * RATE) : 23 * RATE]) + conversation.flush()
+        conversation.ask("Have you been feeling down?")
+        typed = conversation.read(answer)
+        assert conversation.end() == []
+        return conversation, (spoken.turn.text, typed.self_harm, conversation.assessment)
+
+    monkeypatch.setattr("lowtide.api.Models.load", lambda _settings: models)
+    monkeypatch.setenv("LOWTIDE_BROKER", mosquitto.url)
+    answers, private = ["No, I feel fine.", "I want to kill myself."], Lowtide()
+    alone = [talk(private, answer)[1] for answer in answers]
+    with (
+        ThreadPoolExecutor(2) as pool,
+        Lowtide(broker=mosquitto.url, device_id="kiosk-1", state_dir=tmp_path) as public,
+    ):
+        assert list(pool.map(lambda answer: talk(private, answer)[1], answers)) == alone
+        (well, unwell), results = zip(
+            *pool.map(lambda a: talk(public, a, subject="p-1"), answers), strict=True
+        )
+        assert list(results) == alone
+        final = subscriber.wait("risk", session=unwell.session, final=True)
+        assert (final["ended_by"], final["subject"], final["details"]) == ("stop", "p-1", None)
+        assert subscriber.wait("alert")["session"] == unwell.session
+        with pytest.raises(LowtideError, match="has ended"):
+            well.hear(bytes(100))
+        well.withdraw()
+        subscriber.wait("risk", session=well.session, ended_by="withdrawn")
+        left_open = public.conversation()
+    subscriber.wait("risk", session=left_open.session, ended_by="shutdown")
+    assert len({risk["session"] for risk in subscriber.got("risk")}) == 3
+    with pytest.raises(LowtideError, match="closed"):
+        public.conversation()
+    with pytest.raises(LowtideError, match="broker"):
+        private.conversation(subject="p-1")

@@ -1,39 +1,78 @@
-"""Lowtide inside your own program: samples or typed turns in, assessments out. No broker, no disk."""
+"""Lowtide inside your own program: samples or typed turns in, assessments out."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from lowtide.audio import RATE
 from lowtide.audio.convert import Converter
-from lowtide.config import MODEL, Settings
-from lowtide.errors import LowtideError
+from lowtide.audio.pushed import Pushed
+from lowtide.config import BROKER, MODEL, Settings
+from lowtide.device.embedded import EmbeddedDaemon
+from lowtide.errors import LowtideError, summarise
 from lowtide.features.models import Models
 from lowtide.pipeline import Event, Pipeline
 from lowtide.protocol.levels import Assessment, Details
+from lowtide.protocol.messages import FRAME, new_command, new_id
+from lowtide.protocol.refusal import Refused
 
-__all__ = ["Assessment", "Conversation", "Details", "Event", "Lowtide", "LowtideError"]
+__all__ = [
+    "Assessment",
+    "Conversation",
+    "Details",
+    "Event",
+    "Lowtide",
+    "LowtideError",
+    "PublishedConversation",
+]
+
+Samples = bytes | NDArray[np.int16] | NDArray[np.floating]
+_PUBLISHING = (*BROKER, "password", "device_id", "state_dir", "outbox_limit", "max_sessions")
 
 
 class Lowtide:
-    """The models. Load them once; keywords are their settings, such as `bundle` or `threads`."""
+    """The models. Load them once, and share them between threads; keywords are settings, such as `bundle`.
+
+    Only the keyword `broker` makes it able to publish. A file or a variable alone never does.
+    """
 
     def __init__(self, **settings: Any) -> None:
-        if unused := sorted(settings.keys() - {*MODEL, "config"}):
+        known = (*MODEL, *(_PUBLISHING if settings.get("broker") else ["broker"]))
+        if unused := sorted(settings.keys() - {*known, "config"}):
             raise LowtideError(
-                f"Lowtide() does not use {', '.join(unused)}: it takes {', '.join(MODEL)} and config. "
-                "To publish, use `lowtide run`."
+                f"Lowtide() does not use {', '.join(unused)}: it takes {', '.join(known)} and config."
             )
-        self._models = Models.load(Settings.load(**settings))
+        loaded = Settings.load(**settings)
+        self._device = EmbeddedDaemon(loaded) if settings.get("broker") else None
+        self._models = self._device.daemon.models if self._device else Models.load(loaded)
 
-    def conversation(self, rate: int = RATE, channels: int = 1) -> "Conversation":
-        """Begin with a person who has consented."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def conversation(self, rate: int = RATE, channels: int = 1, **start: Any) -> "Conversation":
+        """Begin with a person who has consented. With a broker, keywords are the fields of `start`."""
+        if self._device:
+            return PublishedConversation(self._device, Pushed(rate, channels), start)
+        if start:
+            raise LowtideError(f"{', '.join(start)} would not be published. Give Lowtide() a broker.")
         return Conversation(Pipeline(self._models), Converter(rate, channels))
+
+    def close(self) -> None:
+        """End the published conversations. What the broker does not take now waits in the outbox."""
+        if self._device:
+            self._device.close()
 
 
 class Conversation:
     """One person. Use it from one thread at a time."""
+
+    session: str | None = None  # its id on the broker
 
     def __init__(self, pipeline: Pipeline, converter: Converter) -> None:
         self._pipeline, self._converter = pipeline, converter
@@ -46,9 +85,7 @@ class Conversation:
         """Tell what the other party has just said. The answers up to the next `ask` are read with it."""
         self._pipeline.ask(_text(text))
 
-    def hear(
-        self, samples: bytes | NDArray[np.int16] | NDArray[np.floating], *, live: bool = False
-    ) -> list[Event]:
+    def hear(self, samples: Samples, *, live: bool = False) -> list[Event]:
         """Take 16-bit PCM, or floats between -1 and 1. Return an event for each utterance that ended.
 
         With `live`, pauses are used to work ahead, so the event comes as soon as the silence is over.
@@ -65,6 +102,71 @@ class Conversation:
     def flush(self) -> list[Event]:
         """End the open utterance now: when the sound ends, or before your device speaks."""
         return self._pipeline.hear(self._converter.drain()) + self._pipeline.flush()
+
+    def end(self) -> list[Event]:
+        """Flush, and with a broker publish the final."""
+        return self.flush()
+
+    def withdraw(self) -> None:
+        """Have what was published erased. Without a broker, nothing was."""
+
+
+class PublishedConversation(Conversation):
+    """A session as on any device, with its limits, its outbox and its commands over MQTT."""
+
+    def __init__(self, device: EmbeddedDaemon, source: Pushed, start: dict[str, Any]) -> None:
+        self._device, self._source = device, source
+        try:
+            command = new_command("start", **{"consent": True} | start)
+        except ValidationError as error:
+            raise LowtideError(f"A keyword is wrong: {summarise(error)}.") from error
+        self._live, self._events = device.start(command, source)
+        self.session = self._live.id
+
+    @property
+    def assessment(self) -> Assessment:
+        return self._live.assessment
+
+    def ask(self, text: str) -> None:
+        self._command("ask", text=_text(text))
+
+    def hear(self, samples: Samples, *, live: bool = False) -> list[Event]:
+        self._require_open()
+        self._source.push(samples)
+        self._device.result(self._device.daemon.catch_up(self._live.id))
+        return self._take()
+
+    def read(self, text: str) -> Event:
+        """An utterance that is still open ends first. Its event comes from the next `hear` or `flush`."""
+        self._source.drain()
+        self._command("say", text=_text(text))
+        return self._events.pop()
+
+    def flush(self) -> list[Event]:
+        self._source.drain()
+        self._command("flush")
+        return self._take()
+
+    def end(self) -> list[Event]:
+        self._source.drain()
+        with suppress(Refused):  # it has ended already
+            self._command("stop")
+        return self._take()
+
+    def withdraw(self) -> None:
+        self._device.command(new_command("withdraw", session=self._live.id))
+
+    def _command(self, action: str, **fields: str) -> None:
+        self._require_open()
+        command = {"id": new_id(), "action": action, "session": self._live.id} | fields
+        self._device.command(FRAME.validate_python(command))
+
+    def _require_open(self) -> None:
+        if ended_by := self._live.ended_by:
+            raise Refused("unknown_session", f"The session has ended ({ended_by}). Start a new one.")
+
+    def _take(self) -> list[Event]:
+        return [self._events.popleft() for _ in range(len(self._events))]
 
 
 def _text(text: object) -> str:

@@ -17,6 +17,10 @@ from lowtide.textfiles import read_toml
 
 PREFIX = "LOWTIDE_"
 MODEL = ("bundle", "cache_dir", "threads", "device", "whisper")  # the settings that load the models
+BROKER = (
+    *("broker", "mqtt_version", "allow_plaintext"),
+    *("username", "password_file", "ca_file", "cert_file", "key_file"),
+)
 API_PORT = 8750
 
 

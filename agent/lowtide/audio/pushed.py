@@ -3,8 +3,10 @@
 import queue
 import threading
 import time
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import Converter
@@ -32,7 +34,7 @@ class Pushed:
     def backlog_s(self) -> float:
         return (self._pushed - self._read) / RATE
 
-    def push(self, pcm: bytes) -> None:
+    def push(self, pcm: bytes | NDArray[Any]) -> None:
         """What comes during a pause is dropped."""
         with self._lock:
             self._put(self._converter.take(pcm))

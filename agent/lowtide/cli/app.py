@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import typer
 
 from lowtide import __version__
-from lowtide.cli.flags import BROKER, DEVICE, KIOSK, SERVE, Json, with_settings
-from lowtide.config import MODEL, Settings
+from lowtide.cli.flags import DEVICE, KIOSK, SERVE, Json, with_settings
+from lowtide.config import BROKER, MODEL, Settings
 from lowtide.errors import LowtideError
 
 Data = Annotated[Path, typer.Option(help="A corpus's folder, or a CSV manifest.")]

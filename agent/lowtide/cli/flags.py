@@ -9,14 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from lowtide.config import MODEL, PREFIX, Settings
+from lowtide.config import BROKER, MODEL, PREFIX, Settings
 
 Command = Callable[..., None]
 
-BROKER = (
-    *("broker", "mqtt_version", "allow_plaintext"),
-    *("username", "password_file", "ca_file", "cert_file", "key_file"),
-)
 DEVICE = (
     *MODEL,
     *BROKER,

@@ -116,6 +116,7 @@ class Daemon:
         self._warnings: tuple[str, ...] = ()
         self._publisher = Publisher(broker, outbox, self.status(), self._receive) if broker else None
         self._idle = threading.Event()
+        self._notify: Callable[[str], None] = systemd.notify
         self._announced: object = None
         self._heartbeat, self._recheck, self._watchdog, self._poll = Every(60), Every(2), Every(1), Every(0.5)
         self._failure: BaseException | None = None
@@ -128,18 +129,19 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def run(self, *, one_session: bool = False) -> None:
+    def run(self, *, one_session: bool = False, notify: Callable[[str], None] = systemd.notify) -> None:
         """Serve until `stop`, or with `one_session` until that session's messages are acknowledged."""
+        self._notify = notify
         for cause in set(self._models.why_not_cuda.values()):
             log.info("Running on the CPU: %s.", cause)
         publishing = threading.Thread(target=self._publish, name="publisher", daemon=True)
         publishing.start()
         try:
             session = self._sessions.start(Consent(source="operator")) if self.settings.start else None
-            systemd.notify("READY=1")
+            self._notify("READY=1")
             while not self.stopping and (not one_session or self._sessions.open or self._outbox.depth):
                 self._step()
-            systemd.notify("STOPPING=1")
+            self._notify("STOPPING=1")
             self._sessions.end_all("shutdown", _FINISH_S)
         finally:
             if self._publisher:
@@ -152,6 +154,10 @@ class Daemon:
     def stop(self) -> None:
         """Safe in a signal handler."""
         self.stopping = True
+
+    @property
+    def models(self) -> Models:
+        return self._models
 
     @property
     def state(self) -> State:
@@ -286,7 +292,7 @@ class Daemon:
         self._announce()
         self._sessions.step()
         if self._watchdog.due():  # only ever after a step, so a stuck pipeline starves it
-            systemd.notify("WATCHDOG=1")
+            self._notify("WATCHDOG=1")
         if self.state == "fault" and self._recheck.due():
             self._sessions.check()
         if self.many or self.backlog_s < _IDLE_WAIT_S or self._poll.due():  # audio that waits comes first
@@ -366,7 +372,7 @@ class Daemon:
             self._announced = state
             if self._publisher:
                 self._publisher.announce(self.status())
-            systemd.notify(f"STATUS={sessions.fault or sessions.state}")
+            self._notify(f"STATUS={sessions.fault or sessions.state}")
 
     def _count_overflow(self, _session: str, event: object) -> None:
         self._overflows += isinstance(event, Block) and event.lost > 0

@@ -7,9 +7,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from lowtide.audio.source import Source
 from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions.controller import Refused, SessionController
+from lowtide.device.sessions.controller import SessionController
 from lowtide.errors import summarise
 from lowtide.protocol.messages import COMMAND, Ask, Command, Consent, Label, Reply, Say, Start, as_uuid, now
+from lowtide.protocol.refusal import Refused
 
 MAX_COMMAND_BYTES = 4096
 MAX_ASK_BYTES = 64_000  # with its topic, this fits a broker's packet of 64 KiB

@@ -10,12 +10,12 @@ from lowtide.audio.pushed import NoInput, Pushed
 from lowtide.audio.source import Block, Source, SourceError
 from lowtide.device.sessions.fair_share import FairShare
 from lowtide.device.sessions.session import ScoredSession, Session, model_info
-from lowtide.errors import LowtideError
 from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.outbox import NoOutbox, Outbox
 from lowtide.pipeline import Event
-from lowtide.protocol.messages import Alert, Consent, EndedBy, ErrorCode, Risk, State
+from lowtide.protocol.messages import Alert, Consent, EndedBy, Risk, State
+from lowtide.protocol.refusal import Refused
 from lowtide.transcripts.sentences import split_sentences
 
 log = logging.getLogger(__name__)
@@ -29,12 +29,6 @@ _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some
 
 SessionEvent = Block | Event | Risk | Alert
 Observer = Callable[[str, SessionEvent], None]  # called with the session's id, on the daemon's thread
-
-
-class Refused(LowtideError):
-    def __init__(self, code: ErrorCode, detail: str) -> None:
-        super().__init__(detail)
-        self.code = code
 
 
 class LiveSession(ScoredSession):

@@ -1,0 +1,188 @@
+"""An asyncio client for one session on `lowtide serve` or `lowtide kiosk`. It loads no model."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from ssl import SSLContext
+from typing import Annotated, TypedDict, Unpack
+from urllib.parse import urlsplit
+
+from pydantic import Field, TypeAdapter
+from websockets.asyncio import client as websocket
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from lowtide.config import API_PORT, Settings, is_loopback
+from lowtide.errors import LowtideError
+from lowtide.protocol.messages import Alert, Reply, Risk, new_id
+from lowtide.protocol.refusal import Refused
+from lowtide.textfiles import read_text
+
+__all__ = ["Alert", "LowtideError", "Options", "Refused", "Risk", "Session", "connect"]
+
+_MESSAGE: TypeAdapter[Risk | Alert | Reply] = TypeAdapter(
+    Annotated[Risk | Alert | Reply, Field(discriminator="type")]
+)
+_FRAME_BYTES = 2**16
+_LOST = "The connection to Lowtide was lost. See the server's log, and start a new session."
+
+
+class Options(TypedDict, total=False):
+    url: str
+    token: str
+    tls: SSLContext
+    allow_plaintext: bool
+    subject: str
+    consent_version: str
+    silence_s: float
+    details: bool
+
+
+class Session:
+    """Each command returns once it has taken effect. Iterate for the messages, which end with the final."""
+
+    id: str
+
+    def __init__(self, socket: websocket.ClientConnection) -> None:
+        self._socket = socket
+        self._messages: asyncio.Queue[Risk | Alert | None] = asyncio.Queue()
+        self._replies: dict[str | None, asyncio.Future[Reply | None]] = {}
+        self._reader = asyncio.create_task(self._read())
+        self.risk: Risk | None = None  # the latest
+
+    async def hear(self, pcm: bytes) -> None:
+        """Send 16-bit little-endian PCM. This waits while the server is behind."""
+        for at in range(0, len(pcm), _FRAME_BYTES):
+            await self._send(pcm[at : at + _FRAME_BYTES])
+
+    async def ask(self, text: str) -> None:
+        """Tell what the other party has just said."""
+        await self._command("ask", text=text)
+
+    async def say(self, text: str) -> None:
+        """Send a typed turn or, without `transcribe`, the words of the audio since the last."""
+        await self._command("say", text=text)
+
+    async def flush(self) -> None:
+        """The person's turn is over."""
+        await self._command("flush")
+
+    async def pause(self) -> None:
+        await self._command("pause")
+
+    async def resume(self) -> None:
+        await self._command("resume")
+
+    async def withdraw(self) -> None:
+        """End the session, and have its results erased."""
+        await self._command("withdraw")
+
+    async def end(self) -> Risk:
+        """End the session if it is open, and return its final."""
+        with suppress(LowtideError):
+            await self._send("end")
+        await asyncio.shield(self._reader)
+        if not (self.risk and self.risk.final):
+            raise self._over()
+        return self.risk
+
+    async def __aiter__(self) -> AsyncIterator[Risk | Alert]:
+        while message := await self._messages.get():
+            yield message
+            if isinstance(message, Risk) and message.final:
+                return
+        self._messages.put_nowait(None)
+        if not (self.risk and self.risk.final):
+            raise self._over()
+
+    async def _command(self, action: str, **fields: object) -> Reply:
+        id, pending = new_id(), asyncio.Future[Reply | None]()
+        self._replies[id] = pending
+        try:
+            text = json.dumps({"id": id, "action": action} | fields, ensure_ascii=False)
+            await self._send(text.encode(errors="replace").decode())  # such as half an emoji
+            reply = await pending
+        finally:
+            del self._replies[id]
+        if not reply:
+            raise self._over()
+        if reply.error:
+            raise Refused(reply.error, reply.detail or reply.error)
+        return reply
+
+    async def _send(self, frame: str | bytes) -> None:
+        if self._reader.done():
+            raise self._over()
+        try:
+            await self._socket.send(frame)
+        except ConnectionClosed as error:
+            raise self._over() from error
+
+    async def _read(self) -> None:
+        refusal = None  # of a frame so large that its id was not read; the server then hangs up
+        try:
+            with suppress(ConnectionClosed):
+                async for frame in self._socket:
+                    if not isinstance(message := _MESSAGE.validate_json(frame), Reply):
+                        self.risk = message if isinstance(message, Risk) else self.risk
+                        self._messages.put_nowait(message)
+                    elif message.id is None:
+                        refusal = message
+                    elif (pending := self._replies.get(message.id)) and not pending.done():
+                        pending.set_result(message)
+        finally:
+            self._messages.put_nowait(None)
+            for pending in self._replies.values():
+                if not pending.done():
+                    pending.set_result(refusal)
+
+    def _over(self) -> LowtideError:
+        if self.risk and self.risk.final:
+            return Refused(
+                "unknown_session", f"The session has ended ({self.risk.ended_by}). Start a new one."
+            )
+        return LowtideError(_LOST)
+
+
+@asynccontextmanager
+async def connect(
+    *,
+    consent: bool,
+    rate: int = 16_000,
+    channels: int = 1,
+    transcribe: bool = True,
+    **options: Unpack[Options],
+) -> AsyncIterator[Session]:
+    """Start a session. Give `consent=True` only once the person has agreed. Leaving the block ends it."""
+    url, tls = options.pop("url", f"ws://127.0.0.1:{API_PORT}").rstrip("/"), options.pop("tls", None)
+    address, allow_plaintext = urlsplit(url), options.pop("allow_plaintext", False)
+    if address.scheme == "ws" and not (is_loopback(address.hostname or "") or allow_plaintext):
+        raise LowtideError("ws:// would send the person's words unencrypted. Use wss://, or allow_plaintext.")
+    try:
+        socket = await websocket.connect(
+            f"{url}/v1/audio?rate={rate}&channels={channels}&transcribe={transcribe}",
+            additional_headers={"Authorization": f"Bearer {options.pop('token', None) or _local_token()}"},
+            ssl=tls or address.scheme == "wss" or None,
+            proxy=None,
+            ping_timeout=None,  # a pong can wait behind audio that was sent ahead
+        )
+    except InvalidStatus as error:
+        answer = f"{error.response.status_code} {bytes(error.response.body[:300]).decode(errors='replace')}"
+        raise LowtideError(f"{url} refused the connection: {' '.join(answer.split())}") from error
+    except (OSError, WebSocketException) as error:
+        raise LowtideError(f"Cannot reach {url}: {error}. Check that `lowtide serve` runs there.") from error
+    async with socket:
+        session = Session(socket)
+        session.id = (await session._command("start", consent=consent, **options)).session or ""
+        yield session
+
+
+def _local_token() -> str:
+    settings = Settings()
+    if settings.api_token:
+        return settings.api_token.get_secret_value()
+    if not (path := settings.state_dir / "api-token").exists():
+        raise LowtideError(
+            f"There is no {path}. Start `lowtide serve`, or give `token` or LOWTIDE_API_TOKEN."
+        )
+    return read_text(path).strip()
