@@ -15,7 +15,7 @@ demo-kiosk: $(VENV)/.device
 	$(BIN)/lowtide demo --kiosk $(ARGS)
 
 # Three at once, since most of them wait on sound in real time.
-test: lab
+test: lab $(VENV)/.voice
 	scripts/apt-install mosquitto pulseaudio-utils libportaudio2 libasound2-plugins \
 		chromium postgresql openssl systemd
 	scripts/unpack-pulseaudio $(VENV)
@@ -29,11 +29,13 @@ installs: lab
 	$(BIN)/lowtide prepare
 	$(BIN)/python scripts/check_installs.py $(ARGS)
 
-lint: lab
+lint: lab $(VENV)/.voice
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	$(BIN)/mypy --python-executable $(VENV)/voice/bin/python --cache-dir .mypy_cache/voice \
+		agent/lowtide/integrations/pipecat.py agent/lowtide/integrations/livekit.py
 
 lab: $(VENV)/.lab
 
@@ -54,10 +56,16 @@ $(VENV)/.device: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# Pipecat and LiveKit would hold other packages at older versions, so they get their own environment.
+$(VENV)/.voice: $(VENV)/.lab
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/voice
+	$(BIN)/uv pip install --quiet --python $(VENV)/voice/bin/python --editable '.[pipecat,livekit]'
+	touch $@
+
 # PyPI's torch for x86 brings several GB of CUDA, so the CPU build is tried first: from pip's own sources,
 # then from PyTorch's.
 $(VENV)/.lab: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps '$(TORCH)+cpu' 2>/dev/null \
 		|| $(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)' || true
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,kiosk,backend,metrics,dev]'
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[lab,kiosk,backend,metrics,wyoming,dev]'
 	touch $@ $(VENV)/.device

@@ -67,7 +67,7 @@ def as_pcm(samples, rate):
 
 
 def test_the_readmes_example_runs(capsys, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    example, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     monkeypatch.chdir(ROOT)
     exec(example, {})
     assert "elevated" in capsys.readouterr().out

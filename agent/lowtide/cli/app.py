@@ -69,6 +69,15 @@ def serve(settings: Settings) -> None:
 
 
 @app.command()
+@with_settings(*SERVE)
+def wyoming(settings: Settings) -> None:
+    """Be Home Assistant's speech-to-text, and score what is said during a consented session."""
+    from lowtide.cli.commands.run import run_wyoming
+
+    run_wyoming(settings)
+
+
+@app.command()
 @with_settings(*BROKER, "database", "collector_id", "share", "host", "port", "staff_password_file")
 def collect(settings: Settings) -> None:
     """Store a fleet's messages, and with --port serve the staff page."""

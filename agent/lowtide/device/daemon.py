@@ -84,15 +84,18 @@ class Daemon:
     """Every public method but `run`, `ask` and `record_questionnaire` may be called from any thread.
 
     With `many`, it holds up to `max_sessions` at once, each with the source that its caller brings.
+    Otherwise `source`, if given, stands in for the setting `input`.
     """
 
-    def __init__(self, settings: Settings, broker: Broker | None, *, many: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, broker: Broker | None, *, many: bool = False, source: Source | None = None
+    ) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold sound and words
-        if many:  # a file of settings may also describe a device with a microphone
+        if many or source:  # a file of settings may also describe a device with a microphone
             settings = settings.model_copy(update={"input": "none", "start": False})
         self.settings, self.many = settings, many
         self._device = settings.required("device_id") if broker else settings.device_id or "local"
-        source, folder = open_source(settings.input), settings.state_dir
+        source, folder = source or open_source(settings.input), settings.state_dir
         if settings.start or not is_microphone(settings.input):  # a microphone may be plugged in later
             source.check()
         with ExitStack() as stack:

@@ -1,9 +1,11 @@
-"""`lowtide run`, `lowtide kiosk` and `lowtide serve`."""
+"""The commands that run the daemon: `run`, `kiosk`, `serve` and `wyoming`."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from lowtide.audio import RATE
+from lowtide.audio.pushed import Pushed
 from lowtide.cli.app import needs_extra, stop_on_signals
 from lowtide.config import API_PORT, Settings
 from lowtide.device.daemon import Daemon, is_microphone
@@ -29,6 +31,19 @@ def run_server(settings: Settings) -> None:
         _supervise(daemon)
         token = "the setting api_token" if settings.api_token else token_file(settings)
         log.info("The API is at %s. Its token is in %s.", web.address(server), token)
+        daemon.run()
+
+
+def run_wyoming(settings: Settings) -> None:
+    with needs_extra("wyoming"):
+        from lowtide import web
+        from lowtide.integrations.wyoming import PORT, serving
+
+    broker, source = Broker.from_settings(settings), Pushed(RATE, 1, transcribe=False)
+    server = web.listen(settings, settings.port or PORT)
+    with Daemon(settings, broker, source=source) as daemon, serving(daemon, source, server):
+        _supervise(daemon)
+        log.info("Wyoming is at %s, port %d.", *server.getsockname()[:2])
         daemon.run()
 
 

@@ -1,0 +1,1 @@
+"""Lowtide inside the voice stacks that people use. Each module needs the extra of its name."""

@@ -1,0 +1,20 @@
+"""A LiveKit agent with Lowtide. Start `lowtide serve`, and await this in your entrypoint, with `room=`."""
+
+from livekit.agents import Agent, AgentSession
+
+from lowtide.client import Alert, Risk
+from lowtide.integrations.call import Call
+from lowtide.integrations.livekit import attach
+
+
+async def check_in(session: AgentSession, **start) -> Call:
+    async def on_message(message: Risk | Alert) -> None:
+        if isinstance(message, Alert):
+            session.say("I would like to bring in a nurse now.")
+        else:
+            print(message.level, message.details.ask_next)
+
+    await session.start(Agent(instructions="Ask kindly how the caller has been."), **start)
+    call = attach(session, on_message, consent=True, details=True)  # once the caller has agreed
+    await session.say("Have you been feeling down or hopeless?")
+    return call

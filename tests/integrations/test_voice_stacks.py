@@ -1,0 +1,105 @@
+"""The examples, on the real libraries. Pipecat and LiveKit pin packages, so they have their own Python."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import soxr
+from wyoming.asr import Transcribe, Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.info import Describe, Info
+
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
+from lowtide.client import LowtideError
+from lowtide.integrations.call import Call
+from rig import API_TOKEN, DATA, ROOT, Device, free_port
+
+EXAMPLES = ROOT / "examples"
+
+
+def as_pcm(samples):
+    return (samples * 32767).astype("<i2").tobytes()
+
+
+@pytest.mark.parametrize("stack", ["pipecat", "livekit"])
+def test_an_agents_question_words_and_sound_reach_lowtide(server, speech, stack):
+    pcm = as_pcm(soxr.resample(speech[20 * RATE : 23 * RATE], RATE, 24_000))
+    command = [
+        Path(sys.prefix) / "voice/bin/python",
+        Path(__file__).with_name(f"drive_{stack}.py"),
+        server.url,
+    ]
+    env = os.environ | {"PYTHONPATH": f"{ROOT / 'agent'}:{EXAMPLES}", "LOWTIDE_API_TOKEN": API_TOKEN}
+    driven = subprocess.run(command, input=pcm, env=env, capture_output=True, timeout=200)
+    assert driven.returncode == 0 and b"Traceback" not in driven.stderr, driven.stderr.decode()[-3000:]
+    *printed, last = driven.stdout.decode().splitlines()
+    result = json.loads(last)
+    _, answer, _, final = result["risks"]
+    assert answer["details"]["symptoms"]["mood"] == "present"  # which only the question can tell
+    assert answer["details"]["voice"] and answer["audio_end_s"] > 2
+    assert (final["ended_by"], final["utterances"], result["alerts"]) == ("end_of_input", 2, 1)
+    assert (result["passed_bytes"], len(printed)) == (len(pcm), 4)
+
+
+def test_the_readmes_voice_agent_is_the_example():
+    block = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    example = (EXAMPLES / "pipecat_agent.py").read_text()
+    assert list(filter(None, block.splitlines())) == list(filter(None, example.splitlines()))[1:]
+
+
+def test_a_call_sends_nothing_before_consent_can_be_withdrawn_and_tells_of_a_failure(server):
+    async def talk():
+        got = asyncio.Queue()
+        call = Call(got.put, got.put, url=server.url, token=API_TOKEN)
+        call.say("I want to kill myself.")
+        call.start()
+        call.say("Hello.")
+        assert [((risk := await got.get()).utterances, risk.alerts) for _ in range(2)] == [(0, 0), (1, 0)]
+        await call.withdraw()
+        assert (await got.get()).ended_by == "withdrawn"
+
+        call = Call(got.put, got.put, url=f"ws://127.0.0.1:{free_port()}", token=API_TOKEN)
+        call.start()
+        assert "lowtide serve" in str(await got.get())
+        with pytest.raises(LowtideError, match="not withdrawn"):
+            await call.withdraw()
+
+    asyncio.run(talk())
+
+
+def test_wyoming_always_transcribes_and_scores_only_in_a_session(models, mosquitto, subscriber, tmp_path):
+    port, pcm = free_port(), as_pcm(load_audio(DATA / "alert.opus"))
+
+    async def request(*events):
+        async with AsyncTcpClient("127.0.0.1", port) as client:
+            for event in events:
+                await client.write_event(event.event())
+            return await client.read_event()
+
+    def transcribe(width=2):
+        events = Transcribe(), AudioStart(RATE, width, 1), AudioChunk(RATE, width, 1, pcm), AudioStop()
+        return asyncio.run(request(*events[: 4 if width == 2 else 3]))
+
+    with Device(mosquitto.url, tmp_path, "--port", port, command="wyoming") as device:
+        subscriber.wait_state("idle")
+        assert Info.from_event(asyncio.run(request(Describe()))).asr[0].models[0].languages == ["en"]
+        assert "16-bit" in transcribe(width=4).data["text"]
+        assert "kill myself" in Transcript.from_event(transcribe()).text
+
+        subscriber.send(re.search(r"payload: '(.*)'", (EXAMPLES / "home_assistant.yaml").read_text())[1])
+        session = subscriber.wait("reply", ok=True)["session"]
+        for action in ("pause", "resume"):
+            assert subscriber.command(action, session=session)["ok"]
+            assert "kill myself" in Transcript.from_event(transcribe()).text
+        subscriber.command("stop", session=session)
+        final = subscriber.wait("risk", final=True)
+        assert (final["utterances"], final["alerts"], len(subscriber.got("alert"))) == (1, 1, 1)
+        assert final["audio_end_s"] and device.stop() == 0
+    assert b"kill" not in subscriber.everything + device.stored + device.log.encode()
