@@ -1,6 +1,7 @@
 """Real parts on loopback: Mosquitto, a PulseAudio room, the `lowtide` process and a subscriber."""
 
 import contextlib
+import http.server
 import itertools
 import json
 import os
@@ -264,6 +265,33 @@ class Collector(Service):
     @property
     def log(self):
         return self._log.read_text()
+
+
+class Webhook:
+    """Takes Apprise's notifications at `url`, and answers each with `status`."""
+
+    def __init__(self):
+        self.received, self.status, hook = [], 200, self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                hook.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                self.send_response_only(hook.status)
+                self.end_headers()
+
+        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", free_port()), Handler)
+        self.url = f"json://127.0.0.1:{self._server.server_port}/secret-path"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def about(self, text):
+        return [note for note in list(self.received) if text in note["message"]]
 
 
 class Postgres(Service):

@@ -87,7 +87,14 @@ class Settings(BaseSettings):
     collector_id: str | None = Field(None, description="Each collector of one database needs its own.")
     share: bool = Field(False, description="Share the load with the other collectors of this database.")
     staff_password: Annotated[SecretStr | None, "no flag"] = Field(None, description="For the staff page.")
-    staff_password_file: Path | None = Field(None, description="A file that holds the staff page's password.")
+    staff_password_file: Path | None = Field(
+        None, description="A file with the password that opens the staff page until it has accounts."
+    )
+    notify: Annotated[SecretStr | None, "no flag"] = Field(None, description="Apprise URLs for alerts.")
+    notify_file: Path | None = Field(None, description="A file of Apprise URLs, one a line, for alerts.")
+    notify_repeat_s: int = Field(300, ge=1, le=86_400, description="Repeat an unacknowledged alert so often.")
+    notify_subject: bool = Field(False, description="Name the subject in notifications.")
+    retention_days: int | None = Field(None, ge=1, le=36_500, description="Erase results after so many days.")
 
     @field_validator("log_level", "mqtt_version", "device", mode="before")
     @classmethod

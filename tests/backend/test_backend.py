@@ -1,36 +1,55 @@
-"""The collector, on SQLite and on a real PostgreSQL; its exports; and the staff page."""
+"""The collector, on SQLite and on a real PostgreSQL: storage, search, logins, exports and migrations."""
 
 import csv
 import io
 import json
 import random
+import shutil
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 import httpx
+import psycopg
 import pytest
 import sqlalchemy as sql
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from fastapi import HTTPException
 from fhir.resources.R4B.bundle import Bundle
-from playwright.sync_api import expect
 
 import fleet
-from lowtide.backend.export import as_csv, as_fhir
+from lowtide.backend.export import as_csv, as_excel_csv, as_fhir
+from lowtide.backend.jobs.notifier import Notifier
+from lowtide.backend.jobs.retention import expire
 from lowtide.backend.parser import DeadLetter, parse_packet
-from lowtide.backend.staff.login import Logins
+from lowtide.backend.staff.login import Logins, Member
+from lowtide.backend.storage import accounts, worklist
 from lowtide.backend.storage import database as tables
 from lowtide.backend.storage.database import Database
 from lowtide.backend.storage.repository import record
+from lowtide.config import Settings
 from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
 from lowtide.features.turn import Turn
 from lowtide.pipeline import Event
 from lowtide.protocol.levels import Assessment
-from lowtide.protocol.messages import DOCTOR, Alert, Consent, ModelInfo, topic
+from lowtide.protocol.messages import (
+    DOCTOR,
+    Alert,
+    Consent,
+    ModelInfo,
+    check_in_code,
+    new_id,
+    now,
+    rfc3339,
+    topic,
+)
 from rig import (
-    STAFF_PASSWORD,
+    DATA,
     Collector,
     Mosquitto,
     Postgres,
@@ -284,7 +303,15 @@ def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
     assert exported(database)[formula.id]["subject"] == "'=1+1;'@x"
 
     text = "".join(as_fhir(database))
-    resources = [entry.resource for entry in Bundle.model_validate_json(text).entry]
+    batch, by_kind = Bundle.model_validate_json(text), defaultdict(list)
+    assert batch.type == "batch"
+    assert len({entry.fullUrl for entry in batch.entry}) == 9
+    for entry in batch.entry:
+        by_kind[kind := entry.resource.get_resource_type()].append(entry.resource)
+        assert (entry.request.method, entry.request.url) == ("PUT", f"{kind}/{entry.resource.id}")
+    assert [r.valueQuantity.value for r in by_kind["Observation"]] == [17] * 3
+    assert [r.status for r in by_kind["Flag"]] == ["active"] * 3
+    resources = by_kind["RiskAssessment"]
     assert {(r.status, r.meta.security[0].code) for r in resources} == {("preliminary", "AIAST")}
     predicted = {
         r.subject.identifier.value: r.prediction[0].probabilityDecimal for r in resources if r.prediction
@@ -292,6 +319,17 @@ def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
     assert predicted.keys() == {"=1+1;@x", "validated"}
     assert (predicted["=1+1;@x"], float(predicted["validated"])) == (None, 73.2)
     assert "loinc" not in text
+
+
+def test_excel_is_told_the_encoding_and_changes_no_subject(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    plain, guarded = ["Zoë, 李", "p-17", "Maria"], ["007", "3-4", "1E5", "MAR1", "12345678901234567"]
+    record(database, [conversation(subject)[1][-2] for subject in (*plain, *guarded, '1"&A1')])
+    text = "".join(as_excel_csv(database))
+    assert text.startswith("\ufeffdevice,")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert {row["subject"] for row in rows} == {*plain, *(f'="{text}"' for text in guarded), '1"&A1'}
+    assert datetime.strptime(rows[0]["time_utc"], "%Y-%m-%d %H:%M:%S")
 
 
 def test_a_missing_or_newer_database_is_refused(url, tmp_path):
@@ -302,93 +340,156 @@ def test_a_missing_or_newer_database_is_refused(url, tmp_path):
         Database(url, create=True)
 
 
-def test_staff_sign_in_watch_and_acknowledge(mosquitto, subscriber, page, screenshot, tmp_path):
-    port, markup = free_port(), "<img src=x onerror=alert(1)>"
-    collector = Collector(mosquitto.url, f"sqlite:///{tmp_path}/fleet.sqlite3", tmp_path, "--port", port)
-    with collector:
-        for path in ("overview", "export?format=csv", "session?device=a&session=b"):
-            assert httpx.get(f"http://127.0.0.1:{port}/api/{path}", trust_env=False).status_code == 401
-        lowtide(
-            "simulate", "--broker", mosquitto.url, "--devices", 4, "--rate", 200, "--seconds", 1, "--seed", 3
-        )
-        eventually(lambda: len(subscriber.got("status", state="offline")) == 4)
-        statuses = [status | {"state": "idle"} for status in subscriber.got("status", state="offline")[1:]]
-        for status in statuses:
-            subscriber.client.publish(topic(status["device"], "status"), json.dumps(status), qos=1)
-        page.goto(f"http://127.0.0.1:{port}/")
-        for password in ("not that one", STAFF_PASSWORD):
-            page.get_by_label("Your name").fill("Duty nurse")
-            page.get_by_label("Password").fill(password)
-            page.get_by_role("button", name="Sign in").click()
-            expect(
-                page.get_by_text(
-                    "Latest sessions" if password == STAFF_PASSWORD else "That password is wrong"
-                )
-            ).to_be_visible()
-        page.locator("#sessions tr", has=page.locator(".elevated")).filter(
-            has_text="Finished"
-        ).last.get_by_role("button").click()
-        expect(page.locator("#detail")).to_contain_text("not validated")
-        expect(page.locator("#fleet")).to_contain_text("3 of 4 are well")
-        page.locator("#gaps li", has_text="This database is new").get_by_role("button").click()
-        expect(page.locator("#gaps li")).to_have_count(0)
-        screenshot("staff")
+def test_the_shared_password_works_until_there_is_an_account(url):
+    def logins(shared):
+        return Logins(Settings(staff_password=shared), database)
 
-        session, (begun, first, alert, second, *_) = conversation(
-            markup, assessment=replace(SCORED, reasons=("poor_audio",))
-        )
-        publish(subscriber, begun, first, alert)
-        banner = page.locator("#alerts li", has_text=markup)
-        banner.get_by_role("button", name="Show session").click()
-        expect(page.locator("#detail")).to_contain_text("The sound was muted")
-        expect(page.locator("#detail circle")).to_have_count(1)
-        publish(subscriber, second)
-        expect(page.locator("#detail circle")).to_have_count(2)
-        assert page.locator("img").count() == 0
+    def refused(attempt, *arguments):
+        with pytest.raises(HTTPException) as refusal:
+            attempt(*arguments)
+        return refusal.value.status_code
 
-        page.once("dialog", lambda dialog: dialog.accept())
-        page.get_by_role("button", name="Withdraw and erase").click()
-        assert subscriber.wait("command", action="withdraw")["session"] == session.id
-        expect(page.locator("#detail")).to_contain_text("Not erased yet")
-        publish(subscriber, session.withdrawal())
-        expect(page.locator("#detail")).to_contain_text("The person withdrew")
-        expect(page.locator("#detail circle")).to_have_count(0)
-        banner.get_by_role("button", name="Acknowledge").click()
-        expect(banner).to_have_count(0)
-        expect(page.locator("#acknowledged")).to_contain_text("Duty nurse")
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Export CSV").click()
-        assert "sim-0001" in download.value.path().read_text()
-    expect(page.get_by_text("has lost the collector")).to_be_visible()
-
-    with collector:  # and nobody has to sign in again
-        publish(subscriber, *(Alert(device="kiosk-1", session="s", audio_end_s=1) for _ in range(20)))
-        expect(page.locator("#alerts li", has_text="Possible self-harm")).to_have_count(20)
-        publish(subscriber, Alert(device="kiosk-2", session="s", audio_end_s=1))
-        expect(page.get_by_text("The newest is from kiosk-2")).to_be_in_viewport()
-        expect(page.get_by_text("has lost the broker")).to_be_hidden()
-        mosquitto.stop()
-        expect(page.get_by_text("has lost the broker")).to_be_visible()
-        expect(page.locator("#gaps li")).to_have_count(0)
-        (mosquitto.folder / "mosquitto.db").unlink()
-        mosquitto.start()
-        expect(page.locator("#gaps")).to_contain_text("may be missing. The broker dropped")
-
-    with collector:  # the broker has a session again, and staff have still to see the gap
-        page.reload()
-        page.locator("#gaps li", has_text="may be missing").get_by_role("button", name="Noted").click()
-        expect(page.locator("#gaps li")).to_have_count(0)
-
-
-def test_a_login_ends_with_a_logout_or_a_new_password(url):
     database = Database(url, create=True)
-    token = Logins(database, "the first").open("Duty nurse", "the first")
-    assert Logins(database, "the first").name(token) == "Duty nurse"
-    with pytest.raises(HTTPException):
-        Logins(database, "the second").name(token)
-    Logins(database, "the first").close(token)
-    with pytest.raises(HTTPException):
-        Logins(database, "the first").name(token)
+    with pytest.raises(LowtideError, match="lowtide account"):
+        logins(None)
+    shared = logins("the first").open("Duty nurse", "the first")
+    assert logins("the first").member(shared) == Member("Duty nurse (shared password)", True, True)
+    assert refused(logins("the second").member, shared) == 401
+
+    made = lowtide("account", "Åsa", "--admin", "--database", url, input="her own phrase\r\n")
+    assert made.returncode == 0, made.stderr
+    assert not logins("the first").member(shared).admin
+    assert refused(logins("the first").open, "Åsa", "the first") == 403
+    own = logins(None).open(" åSA", "her own phrase")
+    assert logins("the second").member(own) == Member("Åsa", True, False)
+    assert "her own phrase" not in str(dump(database, "accounts"))
+    with pytest.raises(LowtideError, match="no administrator"):
+        accounts.remove(database, "Åsa", "Åsa")
+    logins(None).close(own)
+    assert refused(logins(None).member, own) == 401
+
+
+def test_search_and_paging_miss_nothing_whatever_the_order_of_arrival(url):
+    database, begun = Database(url, create=True), conversation("any")[1][-2]
+    risks = [
+        begun.model_copy(
+            update={
+                "session": new_id(),
+                "device": f"kiosk-{n % 2}",
+                "subject": f"Émile_{n}" if n % 4 else f"Émilex{n}",
+                "level": "lower" if n % 3 else "elevated",
+                "time": begun.time - timedelta(hours=n // 7),  # seven at each time
+            }
+        )
+        for n in range(130)
+    ]
+    record(database, [*random.Random(0).sample(risks, len(risks)), risks[1].questionnaire(10)])
+    record(database, [Alert(device="kiosk-0", session=risks[2].session, audio_end_s=1)])
+
+    def found(**filters):
+        rows, after = [], None
+        while True:
+            with database.transaction() as connection:
+                page = worklist.page(connection, worklist.Search(**filters, after=after))
+            rows, after = rows + page["sessions"], page["next"]
+            if not after:
+                break
+        assert [row["time"] for row in rows] == sorted((row["time"] for row in rows), reverse=True)
+        return sorted([risk.session for risk in risks].index(row["session"]) for row in rows)
+
+    code = check_in_code(risks[5].session)
+    assert found() == list(range(130))
+    assert found(text="éMILE_12") == [n for n in range(121, 130) if n % 4]
+    assert found(text="%") == []
+    for text in (code, f" {code.lower()} ", code.replace("-", ""), risks[5].session.upper()):
+        assert found(text=text) == [5]
+    assert found(device="kiosk-1", level="elevated") == list(range(3, 130, 6))
+    assert found(level="attention") == [0, 1, 2, *range(3, 130, 3)]
+    assert found(since=risks[14].time, until=risks[0].time) == list(range(7, 21))
+
+
+def test_only_what_is_older_than_the_site_keeps_expires(url):
+    database = Database(url, create=True)
+    (_, old), (_, unseen), (gone, late) = (conversation(subject) for subject in ("old", "unseen", "gone"))
+    record(database, [*old, *unseen, gone.withdrawal(), parse_packet(topic("a", "risk"), b"old")])
+    with database.transaction() as connection:
+        for table in (tables.sessions, tables.alerts, tables.dead_letters):
+            connection.execute(table.update().values(received=rfc3339(now() - timedelta(days=31))))
+        connection.execute(tables.alerts.update().filter_by(session=old[0].session).values(acknowledged=True))
+    fresh, messages = conversation("fresh")
+    record(database, [m.model_copy(update={"time": m.time.replace(year=1972)}) for m in messages])
+    before = dump(database, "sessions", "updates", "alerts", "dead_letters")
+    for days in (None, 32):
+        expire(database, days)
+        assert dump(database, "sessions", "updates", "alerts", "dead_letters") == before
+    expire(database, 30)
+    record(database, late[:2])
+    assert {id: row["subject"] for id, row in exported(database).items()} == {fresh.id: "fresh", gone.id: ""}
+    assert {row.session for row in dump(database, "updates", "dead_letters")} == {fresh.id}
+    assert {row.session for row in dump(database, "alerts")} == {fresh.id, unseen[0].session}
+
+
+def test_simulated_devices_send_details(mosquitto, subscriber):
+    lowtide("simulate", "--broker", mosquitto.url, "--devices", 1, "--rate", 200, "--seconds", 0.5)
+    subscriber.wait("status", state="offline")
+    scored = [risk["details"] for risk in subscriber.got("risk") if risk["score"] is not None]
+    assert {state for details in scored for state in details["symptoms"].values()} > {"present", "absent"}
+    assert all(details["anxiety"]["score"] is not None for details in scored)
+
+
+@pytest.mark.parametrize("text", ["", "# none yet", "json://127.0.0.1:1/a\nnonsense://secret"])
+def test_a_notifier_that_could_ring_nobody_is_refused_at_the_start(text, tmp_path):
+    (file := tmp_path / "notify.txt").write_text(text)
+    with pytest.raises(LowtideError, match="URL") as refusal:
+        Notifier(Settings(notify_file=file), Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True))
+    assert "secret" not in str(refusal.value)
+
+
+def released_database(url):
+    if url.startswith("sqlite"):
+        shutil.copy(DATA / "released" / "collector.sqlite3", url.removeprefix("sqlite:///"))
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute((DATA / "released" / "collector.sql").read_text())
+    return Database(url, create=False)
+
+
+def everything(database):
+    with database.transaction() as connection:
+        (found := sql.MetaData()).reflect(connection)
+        return {
+            name: [dict(row) for row in connection.execute(t.select().order_by(*t.primary_key)).mappings()]
+            for name, t in found.tables.items()
+        }
+
+
+@pytest.mark.parametrize("with_gaps", [False, True])
+def test_format_1_migrates_whole_or_not_at_all(url, with_gaps):
+    old = released_database(url)
+    with old.transaction() as connection:
+        if with_gaps:
+            tables.metadata.create_all(connection, [tables.collectors, tables.gaps])
+            connection.execute(tables.gaps.insert().values(id="1", cause="queue_dropped"))
+        connection.exec_driver_sql("CREATE TABLE lowtide_commands_due (n INTEGER)")  # the last step's name
+    before = everything(old)
+    assert '"Flag"' in "".join(as_fhir(old))
+    with pytest.raises(LowtideError, match="lowtide_commands_due"):
+        Database(url, create=True)
+    assert everything(old) == before
+
+    with old.transaction() as connection:
+        connection.exec_driver_sql("DROP TABLE lowtide_commands_due")
+    after = everything(new := Database(url, create=True))
+    assert after["lowtide_about"] == [{"format": tables.FORMAT, "id": old.id}]
+    for name in before.keys() - {"lowtide_about", "lowtide_commands_due"}:
+        assert all(a.items() <= b.items() for a, b in zip(before[name], after[name], strict=True)), name
+    with new.transaction() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "lowtide_revision"})
+        assert compare_metadata(context, tables.metadata) == []
+        for search in ({"text": "P-17"}, {"text": "0483-0814"}, {"level": "elevated"}):
+            (row,) = worklist.page(connection, worklist.Search(**search))["sessions"]
+        (alert,) = worklist.one_session(connection, "kiosk-1", row["session"])["alerts"]
+    assert (row["subject"], alert["acknowledged"]) == ("p-17", True)
 
 
 def test_the_doctors_trial_is_nobodys_session(url):

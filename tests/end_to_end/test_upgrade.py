@@ -106,8 +106,9 @@ def test_a_collector_database_opens_whole(database, mosquitto, subscriber, tmp_p
         assert len(plotted["points"]) == final["seq"]
         assert_whole(exported())
 
+        assert len(page.post("/api/sessions").json()["sessions"]) == 3
         subscriber.client.publish("lowtide/v1/kiosk-1/risk", json.dumps(final | {"session": "new"}), qos=1)
-        eventually(lambda: len(page.get("/api/overview").json()["sessions"]) == len(overview["sessions"]) + 1)
+        eventually(lambda: len(page.post("/api/sessions").json()["sessions"]) == 4)
 
 
 def test_a_bundle_gives_its_old_scores():

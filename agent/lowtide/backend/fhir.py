@@ -1,9 +1,9 @@
-"""A risk message as a FHIR R4 RiskAssessment. It is no questionnaire result, so it bears no PHQ code."""
+"""Entries of a FHIR R4 batch. Each is a PUT to an id that never changes, so a second import adds no copy."""
 
 import uuid
 from typing import Any
 
-from lowtide.protocol.messages import Risk, rfc3339
+from lowtide.protocol.messages import Alert, Risk, rfc3339
 
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 _MACHINE_MADE = {
@@ -13,21 +13,16 @@ _MACHINE_MADE = {
 }
 _TEST_DATA = {"system": f"{_HL7}/v3-ActReason", "code": "HTEST", "display": "test health data"}
 
+Entry = dict[str, Any]
 
-def entry(risk: Risk) -> dict[str, Any]:
-    id = uuid.uuid5(uuid.NAMESPACE_URL, f"lowtide:{risk.device}/{risk.session}")
-    known = risk.subject and risk.subject.strip()
-    resource = {
-        "resourceType": "RiskAssessment",
-        "id": str(id),
-        "meta": {"security": [_MACHINE_MADE, *[_TEST_DATA] * risk.simulated]},
-        "identifier": [{"system": "urn:lowtide:session", "value": f"{risk.device}/{risk.session}"}],
+
+def risk_assessment(risk: Risk) -> Entry:
+    """It is no questionnaire result, so it bears no PHQ code."""
+    resource: dict[str, Any] = {
         "status": "preliminary",
         "method": {"text": f"Machine-made from speech by the Lowtide model {risk.model.id}"},
-        "subject": {"type": "Patient"}
-        | ({"identifier": {"value": known}} if known else {"display": "Unidentified"}),
         "occurrenceDateTime": rfc3339(risk.time),
-        "performer": {"type": "Device", "identifier": {"system": "urn:lowtide:device", "value": risk.device}},
+        "performer": _device(risk),
         "note": [{"text": " ".join(_remarks(risk))}],
     }
     if risk.score is not None:
@@ -46,7 +41,62 @@ def entry(risk: Risk) -> dict[str, Any]:
             ]
         else:
             resource["prediction"] = [prediction]
-    return {"fullUrl": id.urn, "resource": resource}
+    return _entry("RiskAssessment", risk, f"{risk.device}/{risk.session}", resource, _MACHINE_MADE)
+
+
+def observation(risk: Risk, phq8: int) -> Entry:
+    """Under a code of our own: LOINC's 44261-6 is the total of the PHQ-9, which has one more item."""
+    name = "Patient Health Questionnaire 8 item (PHQ-8) total score"
+    resource = {
+        "status": "final",
+        "category": [{"coding": [{"system": f"{_HL7}/observation-category", "code": "survey"}]}],
+        "code": {"coding": [{"system": "urn:lowtide:instrument", "code": "PHQ-8"}], "text": name},
+        "effectiveDateTime": rfc3339(risk.time),
+        "valueQuantity": {
+            "value": phq8,
+            "unit": "score",
+            "system": "http://unitsofmeasure.org",
+            "code": "{score}",
+        },
+        "device": _device(risk),
+    }
+    return _entry("Observation", risk, f"{risk.device}/{risk.session}/PHQ-8", resource)
+
+
+def flag(alert: Alert, *, acknowledged: bool) -> Entry:
+    resource = {
+        "status": "inactive" if acknowledged else "active",
+        "category": [{"coding": [{"system": f"{_HL7}/flag-category", "code": "safety"}]}],
+        "code": {"text": "Possible self-harm, detected in speech by a machine"},
+        "period": {"start": rfc3339(alert.time)},
+        "author": _device(alert),
+    }
+    return _entry("Flag", alert, f"{alert.device}/alert/{alert.event_id}", resource, _MACHINE_MADE)
+
+
+def _entry(
+    kind: str, message: Risk | Alert, key: str, fields: dict[str, Any], *labels: dict[str, str]
+) -> Entry:
+    id = uuid.uuid5(uuid.NAMESPACE_URL, f"lowtide:{key}")
+    known = message.subject and message.subject.strip()
+    security = [*labels, *[_TEST_DATA] * message.simulated]
+    resource = {
+        "resourceType": kind,
+        "id": str(id),
+        **({"meta": {"security": security}} if security else {}),
+        "identifier": [{"system": "urn:lowtide:session", "value": f"{message.device}/{message.session}"}],
+        "subject": {"type": "Patient"}
+        | ({"identifier": {"value": known}} if known else {"display": "Unidentified"}),
+    }
+    return {
+        "fullUrl": id.urn,
+        "resource": resource | fields,
+        "request": {"method": "PUT", "url": f"{kind}/{id}"},
+    }
+
+
+def _device(message: Risk | Alert) -> dict[str, Any]:
+    return {"type": "Device", "identifier": {"system": "urn:lowtide:device", "value": message.device}}
 
 
 def _remarks(risk: Risk) -> list[str]:

@@ -1,5 +1,6 @@
 """Parses a packet into a message that agrees with its topic, or else into a dead letter with the cause."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lowtide.errors import summarise
-from lowtide.protocol.messages import WITHDRAWN_SEQ, Alert, DeviceId, Questionnaire, Risk, State
+from lowtide.protocol.messages import WITHDRAWN_SEQ, Alert, DeviceId, Label, Questionnaire, Risk, State
 
 MAX_MESSAGE_BYTES = 65_536
 
@@ -27,6 +28,15 @@ class _State(BaseModel):
     state: State
 
 
+class DeviceReply(BaseModel):
+    """Only this much is asked of a reply, since a newer device may have more kinds of error."""
+
+    device: DeviceId
+    id: Label | None
+    ok: bool
+    detail: str | None = None
+
+
 @dataclass(frozen=True)
 class Health:
     device: str
@@ -40,14 +50,23 @@ class DeadLetter:
     cause: str
 
     @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.topic.encode() + self.payload).hexdigest()
+
+    @property
     def result_of(self) -> tuple[str, str] | None:
         """The device and session whose withdrawal must erase it, where that can be told."""
-        found = re.search(rb'"session"\s*:\s*"([ -~]{1,128}?)"', self.payload)
         of_a_session = re.fullmatch(r"lowtide/v1/(.*)/(risk|questionnaire)", self.topic)
-        return (of_a_session[1], found[1].decode()) if found and of_a_session else None
+        return (of_a_session[1], session) if of_a_session and (session := self.salvage("session")) else None
+
+    def salvage(self, field: str) -> str | None:
+        """A text field, also from JSON that is cut short."""
+        pattern = rf'"{field}"\s*:\s*"([^"\x00-\x1f\x7f-\x9f]{{1,128}})"'
+        found = re.search(pattern, self.payload.decode(errors="replace"))
+        return found[1] if found else None
 
 
-Received = Risk | Alert | Questionnaire | Health | DeadLetter
+Received = Risk | Alert | Questionnaire | Health | DeviceReply | DeadLetter
 
 
 def parse_packet(topic: str, payload: bytes) -> Received:
@@ -69,6 +88,10 @@ def _read(device: str, leaf: str, payload: bytes) -> Received:
         status = _State.model_validate({"device": device} | _object(payload))
         _require(status.device == device, "its device differs from its topic")
         return Health(device, status.model_dump_json())
+    if leaf == "reply":
+        reply = DeviceReply.model_validate(_object(payload) | {"device": device})
+        reply.model_dump_json()  # fails on half a surrogate pair
+        return reply
     message = _KINDS[leaf].model_validate_json(payload, strict=True)
     _require(message.device == device, "its device differs from its topic")
     _require({"event_id", "time"} <= message.model_fields_set, "event_id or time is missing")

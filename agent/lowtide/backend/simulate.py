@@ -17,7 +17,17 @@ from lowtide.features.turn import Turn
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.connection import Connection
 from lowtide.pipeline import Event
-from lowtide.protocol.levels import Assessment, Reason, level_of
+from lowtide.protocol.levels import (
+    SYMPTOMS,
+    Anxiety,
+    Assessment,
+    Details,
+    Reason,
+    Symptom,
+    SymptomState,
+    VoiceMeasures,
+    level_of,
+)
 from lowtide.protocol.messages import (
     Alert,
     Consent,
@@ -34,6 +44,8 @@ log = logging.getLogger(__name__)
 
 _MODEL = ModelInfo(id="simulated", thresholds=(0.4, 0.6), validated_on=None)
 _REPORT_S = 10
+_ASKED = [name for name in SYMPTOMS if name != "self_harm"]
+_REGULARS = 20  # people at each device, so that some come again
 
 Sent = Risk | Alert | Questionnaire | Status
 
@@ -83,7 +95,8 @@ def _life(device: str, rng: random.Random, stopping: threading.Event) -> Iterato
         )
 
     while not stopping.is_set():
-        session = Session(device, _MODEL, Consent(source="simulated"), f"sim-person-{rng.randrange(10_000)}")
+        subject = f"{device}-person-{rng.randrange(_REGULARS)}"
+        session = Session(device, _MODEL, Consent(source="simulated"), subject, details=True)
         yield status("listening", session.id)
         yield session.begin()
         for event in _talk(rng):
@@ -100,6 +113,8 @@ def _life(device: str, rng: random.Random, stopping: threading.Event) -> Iterato
 
 def _talk(rng: random.Random) -> Iterator[Event]:
     mood, score, speech_s, off_topic = rng.betavariate(1.5, 2.5), 0.5, 0.0, rng.random() < 0.15
+    symptoms: dict[Symptom, SymptomState] = dict.fromkeys(SYMPTOMS, "not_discussed")
+    voice = VoiceMeasures(rng.randrange(90, 170), round(rng.uniform(0.1, 0.4), 2), None, None)
     for count in range(1, rng.randrange(5, 20)):
         speech_s, score = (
             speech_s + rng.uniform(2, 7),
@@ -112,5 +127,10 @@ def _talk(rng: random.Random) -> Iterator[Event]:
             assessment = Assessment("unassessed", None, None, (reason,), *heard)
         else:
             score = round(score, 3)
-            assessment = Assessment(level_of(score, _MODEL.thresholds), score, score, (), *heard)
+            present = rng.random() < score
+            symptoms = symptoms | {rng.choice(_ASKED): "present" if present else "absent"}
+            worry = round(rng.triangular(0, 1, score), 3)
+            ask_next = next((name for name in _ASKED if symptoms[name] == "not_discussed"), None)
+            details = Details(Anxiety(level_of(worry, _MODEL.thresholds), worry), symptoms, ask_next, voice)
+            assessment = Assessment(level_of(score, _MODEL.thresholds), score, score, (), *heard, details)
         yield Event(Turn("", True, 0, (), end_s=end_s), assessment, self_harm=rng.random() < 0.005)

@@ -1,5 +1,6 @@
 """A durable session at the broker, which sends again whatever was not acknowledged."""
 
+import json
 import logging
 import queue
 import time
@@ -13,7 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from lowtide.errors import LowtideError
 from lowtide.mqtt.broker import Broker
-from lowtide.protocol.messages import Command, now, rfc3339, topic
+from lowtide.protocol.messages import now, rfc3339, topic
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +98,8 @@ class Subscription:
             if packet.connection == self._connection:
                 self._client.ack(packet.message.mid, packet.message.qos)
 
-    def send(self, device: str, command: Command) -> None:
-        self._client.publish(topic(device, "command"), command.model_dump_json(), qos=1)
+    def send(self, device: str, **command: str) -> None:
+        self._client.publish(topic(device, "command"), json.dumps(command), qos=1)
 
     def close(self) -> None:
         self._closing = True
@@ -125,7 +126,7 @@ class Subscription:
         filters = [topic("+", "risk"), topic("+", "questionnaire")]
         shared = [f"$share/{self._group}/{name}" for name in filters] if self._group else filters
         # Not shared: a retained status would not come, and an alert must not wait for a member that is down.
-        wanted = (*shared, topic("+", "alert"), topic("+", "status"))
+        wanted = (*shared, topic("+", "alert"), topic("+", "status"), topic("+", "reply"))
         _, self._subscribing = self._client.subscribe([(name, 1) for name in wanted])
         if self._group:
             self._client.unsubscribe(filters)

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from lowtide import __version__
-from lowtide.cli.flags import DEVICE, KIOSK, SERVE, Json, with_settings
+from lowtide.cli.flags import COLLECTOR, DEVICE, KIOSK, SERVE, Json, with_settings
 from lowtide.config import BROKER, MODEL, Settings
 from lowtide.errors import LowtideError
 
@@ -78,9 +78,9 @@ def wyoming(settings: Settings) -> None:
 
 
 @app.command()
-@with_settings(*BROKER, "database", "collector_id", "share", "host", "port", "staff_password_file")
+@with_settings(*BROKER, *COLLECTOR)
 def collect(settings: Settings) -> None:
-    """Store a fleet's messages, and with --port serve the staff page."""
+    """Store a fleet's messages, notify staff of alerts, and with --port serve the staff page."""
     with needs_extra("backend"):
         from lowtide.backend.collect import collect
 
@@ -89,12 +89,29 @@ def collect(settings: Settings) -> None:
 
 @app.command()
 @with_settings("database")
-def export(settings: Settings, format: Annotated[Literal["csv", "fhir"], typer.Option()] = "csv") -> None:
+def export(
+    settings: Settings,
+    format: Annotated[Literal["csv", "excel", "fhir"], typer.Option(help="excel is CSV for Excel.")] = "csv",
+) -> None:
     """Print the latest result of each session."""
     with needs_extra("backend"):
         from lowtide.backend.export import print_export
 
     print_export(settings, format)
+
+
+@app.command()
+@with_settings("database")
+def account(
+    settings: Settings,
+    name: Annotated[str, typer.Argument(help="The name to sign in with.")],
+    admin: Annotated[bool, typer.Option("--admin", help="May manage accounts and read the log.")] = False,
+) -> None:
+    """Make an account for the staff page, or give one a new password. It asks for the password."""
+    with needs_extra("backend"):
+        from lowtide.backend.storage.accounts import save_from_terminal
+
+    save_from_terminal(settings, name, admin=admin)
 
 
 @app.command()

@@ -26,6 +26,10 @@ DEVICE = (
 )
 SERVE = (*(name for name in DEVICE if name not in ("input", "start")), "host", "port")
 KIOSK = ("host", "port", "script", "keep_features")
+COLLECTOR = (
+    *("database", "collector_id", "share", "host", "port", "staff_password_file"),
+    *("notify_file", "notify_repeat_s", "notify_subject", "retention_days"),
+)
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 

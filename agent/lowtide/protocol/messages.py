@@ -44,6 +44,12 @@ def canonical_id(session: str) -> str:
     return as_uuid(session) or session
 
 
+def check_in_code(session: str) -> str:
+    """What a person reads out to staff, who find the session by it."""
+    digits = session.replace("-", "").upper()
+    return f"{digits[:4]}-{digits[4:8]}"
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 

@@ -1,13 +1,16 @@
-"""One password for the site's staff. Each gives a name with it, which their acknowledgements bear."""
+"""Who is at the desk. Until there is an account, the site's shared password lets anyone in under any name."""
 
 import hmac
 import secrets
+from dataclasses import dataclass
 from datetime import timedelta
 
 import sqlalchemy as sql
 from fastapi import HTTPException
 
-from lowtide.backend.storage.database import Database, logins
+from lowtide.backend.storage.accounts import SHORTEST_PASSWORD, listed, verify
+from lowtide.backend.storage.audit import audit
+from lowtide.backend.storage.database import Database, accounts, logins
 from lowtide.config import Settings
 from lowtide.device.commands.queue import TokenBucket
 from lowtide.errors import LowtideError
@@ -15,51 +18,75 @@ from lowtide.protocol.messages import now, rfc3339
 from lowtide.textfiles import read_text
 
 SHIFT_S = 12 * 3600
-_SHORTEST = 8
 
 
-def staff_password(settings: Settings) -> str:
-    password = settings.staff_password.get_secret_value() if settings.staff_password else ""
-    if settings.staff_password_file:
-        password = read_text(settings.staff_password_file).strip("\r\n")
-    if len(password) < _SHORTEST:
-        raise LowtideError(
-            f"The staff page needs a password of {_SHORTEST} characters or more. "
-            "Give --staff-password-file or LOWTIDE_STAFF_PASSWORD."
-        )
-    return password
+@dataclass(frozen=True)
+class Member:
+    name: str
+    admin: bool
+    shared: bool  # signed in with the shared password, so the name is only their word
 
 
 class Logins:
     """Held in the database, so that a restart leaves no desk without its alerts."""
 
-    def __init__(self, database: Database, password: str) -> None:
-        self._database, self._password = database, password.encode()
-        self._attempts = TokenBucket(per_s=0.5, burst=10)
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._database, self._attempts = database, TokenBucket(per_s=0.5, burst=10)
+        shared = settings.staff_password.get_secret_value() if settings.staff_password else ""
+        if settings.staff_password_file:
+            shared = read_text(settings.staff_password_file).strip("\r\n").partition("\n")[0]
+        self._shared = shared.encode() if len(shared) >= SHORTEST_PASSWORD else None
+        with database.transaction() as connection:
+            if not self._shared and not listed(connection):
+                raise LowtideError(
+                    "Nobody could sign in to the staff page. Run `lowtide account NAME --admin`, or give a "
+                    f"password of {SHORTEST_PASSWORD} characters or more in --staff-password-file "
+                    "or LOWTIDE_STAFF_PASSWORD."
+                )
 
-    def open(self, name: str, password: str) -> str:
+    def check(self, name: str, password: str) -> tuple[str, str | None]:
+        """The name as it is recorded, and the account if there is one."""
         if not self._attempts.take():
             raise HTTPException(429, "Too many attempts. Wait a few seconds.")
-        if not secrets.compare_digest(password.encode(), self._password):
-            raise HTTPException(401, "That password is wrong.")
-        token, expires = secrets.token_urlsafe(32), rfc3339(now() + timedelta(seconds=SHIFT_S))
+        if account := verify(self._database, name, password):
+            return account.name, account.account
+        with self._database.transaction() as connection:
+            if self._shared and secrets.compare_digest(password.encode(), self._shared):
+                if not listed(connection):
+                    return f"{name} (shared password)", None
+                raise HTTPException(403, "The shared password no longer works. Ask for your own account.")
+        raise HTTPException(403, "That name or password is wrong.")
+
+    def open(self, name: str, password: str) -> str:
+        name, account = self.check(name, password)
+        token, expires = secrets.token_urlsafe(48), rfc3339(now() + timedelta(seconds=SHIFT_S))
+        digest = self._digests(token)[0 if account else 1]
         with self._database.transaction() as connection:
             connection.execute(logins.delete().where(logins.c.expires <= rfc3339(now())))
-            connection.execute(logins.insert().values(digest=self._digest(token), name=name, expires=expires))
+            connection.execute(
+                logins.insert().values(digest=digest, name=name, expires=expires, account=account)
+            )
+            audit(connection, name, "sign_in")
         return token
 
-    def name(self, token: str | None) -> str:
-        current = sql.select(logins.c.name).filter_by(digest=self._digest(token))
+    def member(self, token: str) -> Member:
+        current = (
+            sql.select(logins.c.name, logins.c.account, accounts.c.admin)
+            .outerjoin(accounts, accounts.c.account == logins.c.account)
+            .where(logins.c.digest.in_(self._digests(token)), logins.c.expires > rfc3339(now()))
+        )
         with self._database.transaction() as connection:
-            name: str | None = connection.scalar(current.where(logins.c.expires > rfc3339(now())))
-        if name is None:
-            raise HTTPException(401, "Sign in first.")
-        return name
+            if not (login := connection.execute(current).first()):
+                raise HTTPException(401, "Sign in first.")
+            if login.account is None:
+                return Member(login.name, admin=not listed(connection), shared=True)
+        return Member(login.name, admin=bool(login.admin), shared=False)
 
-    def close(self, token: str | None) -> None:
+    def close(self, token: str) -> None:
         with self._database.transaction() as connection:
-            connection.execute(logins.delete().filter_by(digest=self._digest(token)))
+            connection.execute(logins.delete().where(logins.c.digest.in_(self._digests(token))))
 
-    def _digest(self, token: str | None) -> str:
-        """Keyed by the password, so that a new one signs everybody out."""
-        return hmac.new(self._password, (token or "").encode(), "sha256").hexdigest()
+    def _digests(self, token: str) -> list[str]:
+        """For an account; and keyed by the shared password, so that a new one signs out those who used it."""
+        keys = [b"", self._shared] if self._shared else [b""]
+        return [hmac.new(key, token.encode(), "sha256").hexdigest() for key in keys]

@@ -1,5 +1,6 @@
 """The collector's tables, in SQLite or PostgreSQL."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,30 +8,38 @@ from typing import Any
 
 import platformdirs
 import sqlalchemy as sql
+from alembic import command
+from alembic.config import Config
 from sqlalchemy import Boolean, Column, Double, Integer, Text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from lowtide.errors import LowtideError
-from lowtide.protocol.messages import new_id
 
-FORMAT = 1
-_CREATING = 7_461_193  # any number, for PostgreSQL's advisory lock
+FORMAT = 2  # also the name of the newest revision in migrations/versions
+_MIGRATING = 7_461_193  # any number, for PostgreSQL's advisory lock
 
-_metadata = sql.MetaData()
+metadata = sql.MetaData()
 
 
 def _table(name: str, key: dict[str, Any], /, **columns: Any) -> sql.Table:
     keys = (Column(column, kind, primary_key=True, autoincrement=False) for column, kind in key.items())
-    return sql.Table(f"lowtide_{name}", _metadata, *keys, *(Column(*item) for item in columns.items()))
+    return sql.Table(f"lowtide_{name}", metadata, *keys, *(Column(*item) for item in columns.items()))
 
 
 # Times are RFC 3339 text in UTC, which sorts. `body` is a message as JSON.
 about = _table("about", {"format": Integer}, id=Text)
 devices = _table("devices", {"device": Text}, body=Text, received=Text)
-# The highest `seq` so far. It is 0, with no body, while only the questionnaire has arrived.
-# `received` is of its first message, so that rows on the staff page hold still.
 sessions = _table(
-    "sessions", {"device": Text, "session": Text}, seq=Integer, body=Text, phq8=Integer, received=Text
+    "sessions",
+    {"device": Text, "session": Text},
+    seq=Integer,  # the highest so far; 0, with no body, while only the questionnaire has arrived
+    body=Text,
+    phq8=Integer,
+    received=Text,  # of its first message
+    started=Text,  # of its earliest message, by the device's clock
+    code=Text,
+    level=Text,
+    subject_key=Text().with_variant(Text(collation="C"), "postgresql"),  # so that a prefix is a range
 )
 updates = _table("updates", {"device": Text, "session": Text, "seq": Integer}, speech_s=Double, score=Double)
 alerts = _table(
@@ -39,7 +48,9 @@ alerts = _table(
     body=Text,
     received=Text,
     acknowledged=Boolean,
-    acknowledgement=Text,
+    acknowledgement=Text,  # a time, a space and a name
+    session=Text,
+    due=Text,  # when to notify next
 )
 dead_letters = _table(
     "set_aside",
@@ -53,10 +64,27 @@ dead_letters = _table(
 )
 collectors = _table("collectors", {"client_id": Text}, shared=Boolean, received=Text)
 gaps = _table("gaps", {"id": Text}, cause=Text, since=Text, until=Text, acknowledgement=Text)
-logins = _table("logins", {"digest": Text}, name=Text, expires=Text)
+commands = _table("commands", {"id": Text}, device=Text, session=Text, created=Text, due=Text, reply=Text)
+notifiers = _table("notifiers", {"name": Text}, tried=Text, fault=Text)
+accounts = _table("accounts", {"account": Text}, name=Text, password_hash=Text, admin=Boolean)
+logins = _table("logins", {"digest": Text}, name=Text, expires=Text, account=Text)
+audit_log = _table("audit_log", {"time": Text, "id": Text}, name=Text, action=Text, target=Text)
 sql.Index("lowtide_sessions_by_id", sessions.c.session)
 sql.Index("lowtide_sessions_by_age", sessions.c.received)
+sql.Index("lowtide_sessions_by_start", sessions.c.started)
+sql.Index("lowtide_sessions_by_device", sessions.c.device, sessions.c.started)
+sql.Index("lowtide_sessions_by_level", sessions.c.level, sessions.c.started)
+sql.Index("lowtide_sessions_by_subject", sessions.c.subject_key)
+sql.Index("lowtide_sessions_by_code", sessions.c.code)
 sql.Index("lowtide_open_alerts", alerts.c.acknowledged, alerts.c.received)
+sql.Index("lowtide_alerts_by_session", alerts.c.session)
+sql.Index("lowtide_alerts_by_acknowledgement", alerts.c.acknowledgement)
+sql.Index("lowtide_commands_due", commands.c.due)
+
+
+def search_key(text: str) -> str:
+    """The same however `text` is typed. Neither database folds case beyond ASCII in every set-up."""
+    return unicodedata.normalize("NFKC", text).casefold().strip()[:128]
 
 
 class DatabaseDown(LowtideError):
@@ -65,28 +93,19 @@ class DatabaseDown(LowtideError):
 
 class Database:
     def __init__(self, url: str | None, *, create: bool) -> None:
+        """`create` also migrates. Without it nothing is written, and the format may be an older one."""
         self._engine = _engine(url, create)
         self.name = self._engine.url.render_as_string(hide_password=True).partition("?")[0]
         with self.transaction() as connection:
-            if create and self._engine.name == "postgresql":  # two collectors may start together
-                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_CREATING)))
-            found = (
-                sql.inspect(connection).has_table(about.name) and connection.execute(about.select()).first()
-            )
-            if found and found.format > FORMAT:
-                raise LowtideError(
-                    f"{self.name} has format {found.format}, newer than {FORMAT}. Upgrade Lowtide."
-                )
-            if not found and not create:
-                raise LowtideError(
-                    f"{self.name} is no collector's database. Give the one that `collect` writes."
-                )
-            if create:  # also the tables that an older collector lacked, and ignores
-                _metadata.create_all(connection)
-            if not found:
-                connection.execute(
-                    self.insert(about).on_conflict_do_nothing(), {"format": FORMAT, "id": new_id()}
-                )
+            exists = sql.inspect(connection).has_table(about.name)
+            found = connection.scalar(sql.select(about.c.format)) if exists else None
+        if found and found > FORMAT:
+            raise LowtideError(f"{self.name} has format {found}, newer than {FORMAT}. Upgrade Lowtide.")
+        if not found and not create:
+            raise LowtideError(f"{self.name} is no collector's database. Give the one that `collect` writes.")
+        with self.transaction() as connection:
+            if create and found != FORMAT:
+                _migrate(connection)
             self.id: str = connection.execute(sql.select(about.c.id)).scalar_one()
 
     @contextmanager
@@ -102,6 +121,17 @@ class Database:
 
     def insert(self, table: sql.Table) -> sqlite.Insert | postgresql.Insert:
         return sqlite.insert(table) if self._engine.name == "sqlite" else postgresql.insert(table)
+
+
+def _migrate(connection: sql.Connection) -> None:
+    """Wholly or not at all, and one collector at a time."""
+    if connection.engine.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # its driver begins no transaction for DDL
+    else:
+        connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATING)))
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "lowtide.backend.storage:migrations")
+    command.upgrade(config, "head")
 
 
 def _engine(text: str | None, create: bool) -> sql.Engine:

@@ -1,6 +1,5 @@
 """Writes messages so that their order, and how often they come, make no difference."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -8,12 +7,37 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from lowtide.backend.parser import DeadLetter, Health, Received
-from lowtide.backend.storage.database import Database, alerts, dead_letters, devices, sessions, updates
-from lowtide.protocol.messages import DOCTOR, WITHDRAWN_SEQ, Alert, Questionnaire, Risk, now, rfc3339
+from lowtide.backend.parser import DeadLetter, DeviceReply, Health, Received
+from lowtide.backend.storage.database import (
+    Database,
+    alerts,
+    commands,
+    dead_letters,
+    devices,
+    search_key,
+    sessions,
+    updates,
+)
+from lowtide.device.sessions.session import Session
+from lowtide.protocol.messages import (
+    DOCTOR,
+    WITHDRAWN_SEQ,
+    Alert,
+    Consent,
+    ModelInfo,
+    Questionnaire,
+    Risk,
+    check_in_code,
+    new_id,
+    now,
+    rfc3339,
+)
 
 _DEAD_LETTER_BYTES = 4096
 _REORDERED = timedelta(seconds=30)
+_WRONG_CLOCK = timedelta(days=1)  # further ahead, a session would stay on top of the worklist
+_OF_THE_LATEST = ("seq", "body", "level", "subject_key")
+_NO_MODEL = ModelInfo(id="unknown", thresholds=(0, 1), validated_on=None)
 
 Key = tuple[str, str]
 
@@ -27,6 +51,23 @@ def record(database: Database, batch: Sequence[Received]) -> None:
         repository.results([item for item in batch if isinstance(item, Risk | Questionnaire)])
         repository.alerts([item for item in batch if isinstance(item, Alert)])
         repository.devices([item for item in batch if isinstance(item, Health)])
+        repository.replies([item for item in batch if isinstance(item, DeviceReply)])
+
+
+def withdraw(database: Database, connection: sql.Connection, device: str, session: str) -> None:
+    """Erase it here now, and queue the command that erases it on the device."""
+    body = connection.scalar(sql.select(sessions.c.body).where(_is(sessions, (device, session))))
+    risk = Risk.model_validate_json(body) if body else None
+    model, consent = (risk.model, risk.consent) if risk else (_NO_MODEL, Consent(source="mqtt"))
+    withdrawal = Session(device, model, consent, id=session).withdrawal()
+    simulated = bool(risk and risk.simulated)
+    _Repository(database, connection).results([withdrawal.model_copy(update={"simulated": simulated})])
+    if not simulated:  # such a device takes no commands
+        time = rfc3339(now())
+        connection.execute(commands.delete().where(_is(commands, (device, session))))
+        connection.execute(
+            commands.insert().values(id=new_id(), device=device, session=session, created=time, due=time)
+        )
 
 
 def known_devices(database: Database) -> list[str]:
@@ -57,14 +98,16 @@ class _Repository:
         self._add_new(updates, points)
 
     def alerts(self, messages: list[Alert]) -> None:
-        new = {"received": self._now, "acknowledged": False}
         self._add_new(
-            alerts,
-            [
-                new | {"device": a.device, "event_id": a.event_id, "body": a.model_dump_json()}
-                for a in messages
-            ],
+            alerts, [self._open_alert(a.device, a.event_id, a.session, a.model_dump_json()) for a in messages]
         )
+
+    def replies(self, replies: list[DeviceReply]) -> None:
+        """A withdrawal stays due until it succeeds. Replies to other programs match no row."""
+        for reply in sorted(replies, key=lambda reply: reply.id or ""):
+            ours = commands.update().filter_by(id=reply.id, device=reply.device)
+            answered = {"reply": reply.model_dump_json()} | ({"due": None} if reply.ok else {})
+            self._connection.execute(ours.values(answered))
 
     def devices(self, statuses: list[Health]) -> None:
         if not statuses:
@@ -95,7 +138,7 @@ class _Repository:
 
         rows = [
             {
-                "digest": hashlib.sha256(packet.topic.encode() + packet.payload).hexdigest(),
+                "digest": packet.digest,
                 "topic": printable(packet.topic.encode()),
                 "cause": printable(packet.cause.encode(errors="replace")),
                 "payload": printable(packet.payload),
@@ -107,22 +150,38 @@ class _Repository:
         self._add_new(dead_letters, rows)
         for key in self._withdrawn([key for packet in packets if (key := packet.result_of)]):
             self._erase(key)
+        unreadable = [self._unreadable_alert(p) for p in packets if p.topic.endswith("/alert") and p.payload]
+        self._add_new(alerts, unreadable)
+
+    def _unreadable_alert(self, packet: DeadLetter) -> dict[str, Any]:
+        """Someone may be in danger all the same. The same bytes in a later minute are another alert."""
+        body = {"malformed": True, "time": self._now, "subject": packet.salvage("subject")}
+        device, event_id = packet.topic.split("/")[2][:64], f"{packet.digest[:16]} {self._now[:16]}"
+        return self._open_alert(device, event_id, packet.salvage("session"), json.dumps(body))
+
+    def _open_alert(self, device: str, event_id: str, session: str | None, body: str) -> dict[str, Any]:
+        row = {"device": device, "event_id": event_id, "session": session, "body": body}
+        return row | {"received": self._now, "due": self._now, "acknowledged": False}
 
     def _advance_sessions(self, messages: list[Risk | Questionnaire]) -> set[Key]:
         """Return the withdrawn. Their rows stay locked, so no other collector can slip a score in."""
         rows: dict[Key, dict[str, Any]] = {}
         for message in sorted(messages, key=lambda message: getattr(message, "seq", 0)):
-            latest: dict[str, Any] = {"seq": 0, "body": None}
-            if isinstance(message, Risk):
-                latest = {"seq": message.seq, "body": _nothing_more_if_withdrawn(message).model_dump_json()}
-            rows[message.device, message.session] = latest | {"received": self._now}
+            key = (message.device, message.session)
+            time = self._now if message.time > now() + _WRONG_CLOCK else rfc3339(message.time)
+            started = min(time, rows[key]["started"]) if key in rows else time
+            known = {"received": self._now, "started": started, "code": check_in_code(message.session)}
+            rows[key] = _latest(message) | known
         if not rows:
             return set()
         insert = self._insert(sessions)
+        new, old = insert.excluded, sessions.c
+        later, earlier = new.seq > old.seq, new.started < old.started
         advance = insert.on_conflict_do_update(
             index_elements=["device", "session"],
-            set_={name: insert.excluded[name] for name in ("seq", "body")},
-            where=insert.excluded.seq > sessions.c.seq,
+            set_={name: sql.case((later, new[name]), else_=old[name]) for name in _OF_THE_LATEST}
+            | {"started": sql.case((earlier, new.started), else_=old.started)},
+            where=later | earlier,
         )
         self._connection.execute(advance, [{"device": d, "session": s} | rows[d, s] for d, s in sorted(rows)])
         return self._withdrawn(list(rows))
@@ -162,6 +221,11 @@ def _is(table: sql.Table, key: Key) -> sql.ColumnElement[bool]:
     return sql.and_(table.c.device == key[0], table.c.session == key[1])
 
 
-def _nothing_more_if_withdrawn(risk: Risk) -> Risk:
-    blank = {"subject": None, "level": "unassessed", "score": None, "window_score": None, "details": None}
-    return risk.model_copy(update=blank) if risk.seq == WITHDRAWN_SEQ else risk
+def _latest(message: Risk | Questionnaire) -> dict[str, Any]:
+    if isinstance(message, Questionnaire):
+        return dict.fromkeys(_OF_THE_LATEST) | {"seq": 0}
+    if message.seq == WITHDRAWN_SEQ:
+        blank = dict.fromkeys(("subject", "score", "window_score", "details"))
+        message = message.model_copy(update=blank | {"level": "unassessed"})
+    key = message.subject and search_key(message.subject)
+    return {"seq": message.seq, "body": message.model_dump_json(), "level": message.level, "subject_key": key}

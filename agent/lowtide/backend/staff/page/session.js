@@ -1,0 +1,99 @@
+// One session: what was found and why, beside the person's previous visit.
+
+import { ask, desk, go, post } from "./desk.js";
+import { button, dialog, fill, h, note, table, tag } from "./dom.js";
+import { plotSession } from "./plot.js";
+import { pastAlert } from "./urgent.js";
+import {
+  LEVELS, MEANINGS, REASONS, SYMPTOMS, code, count, day, disagrees, keyOf, levelTag, phq8Tag, simulated, tone, when, who, withdrawn,
+} from "./words.js";
+
+const STATES = { present: ["trouble", "Yes"], explained: ["doubt", "Other cause"], absent: ["", "No"] };
+
+export async function showDetail() {
+  const { chosen } = desk.place;
+  if (!chosen) return fill("detail", h("p", { class: "empty" }, "Choose a session to see what was found, and why."));
+  const session = await ask("session", chosen);
+  if (chosen === desk.place.chosen) fill("detail", h("div", { "data-key": keyOf(chosen) }, detail({ ...chosen, ...session })));
+}
+
+function detail(session) {
+  const { risk, alerts, device } = session;
+  const gone = risk && withdrawn(risk);
+  return [
+    button("‹ Worklist", () => go({ view: "worklist" }), { class: "link back" }),
+    h("div", { class: "bar" },
+      h("div", {}, h("h2", {}, who(risk ?? alerts[0] ?? session)),
+        h("small", {}, [risk && when(risk.started), device, code(session.session)].filter(Boolean).join(" · "))),
+      risk?.subject && button("All visits", () => go({ view: "person", chosen: desk.place.chosen }))),
+    alerts.length > 0 && h("ul", { class: "items alerts" }, alerts.map((alert) =>
+      pastAlert(alert, h("strong", {}, "Possible self-harm", gone && alert.subject && `: ${alert.subject}`)))),
+    gone ? erased(session) : risk ? result(session) : h("p", { class: "empty" }, "There is no result for this session."),
+    risk && h("small", {}, `Model ${risk.model.id}. Session ${risk.session}.`),
+    !gone && button("Withdraw and erase", () => withdraw(session), { class: "danger" }),
+  ];
+}
+
+function result({ risk, previous, points }) {
+  const { thresholds, validated_on } = risk.model;
+  const voice = risk.details?.voice;
+  return [
+    h("div", { class: `verdict ${tone(risk)}` },
+      h("h3", {}, `Depression risk: ${LEVELS[risk.level].toLowerCase()} `, simulated(risk)),
+      h("p", {}, MEANINGS[risk.level], risk.reasons.map((reason) => ` ${REASONS[reason] ?? ""}`), !risk.final && " The session has not ended.")),
+    disagrees(risk) && note("trouble", `The person's own PHQ-8 answers total ${risk.phq8}, which suggests depression. Go by their answers.`),
+    findings([risk, previous].filter(Boolean)),
+    !risk.details && h("small", {}, "This check-in did not send symptoms or anxiety."),
+    points.some((point) => point.score !== null) && [h("h3", {}, "Score during the session"), plotSession(points, thresholds)],
+    voice && h("small", {}, `Speech: ${voice.words_per_minute} words a minute, ${Math.round(100 * voice.pause_share)}% pauses. This diagnoses nothing.`),
+    note("", "A machine's screening estimate, not a diagnosis. ", validated_on
+      ? `The model is validated on ${validated_on}.`
+      : "The model is not validated on any population, so its score is not a probability."),
+  ];
+}
+
+// A column for each visit, and a row for each thing that any of them found.
+export function findings(visits, heading = (visit, index) => (index ? `Before: ${day(visit.started)}` : "This visit")) {
+  const anxiety = ({ details }) => details && details.anxiety.level !== "unassessed" && tag(details.anxiety.level, LEVELS[details.anxiety.level]);
+  const symptom = (name) => ({ details }) => STATES[details?.symptoms[name]] && tag(...STATES[details.symptoms[name]]);
+  const rows = [
+    ["Depression risk", levelTag],
+    ["Score, of 1", ({ score, model }) => score !== null && [score.toFixed(2), model.id !== visits[0].model.id && h("small", {}, "Another model")]],
+    ["PHQ-8, of 24", phq8Tag],
+    ["Anxiety risk", anxiety],
+    ["Self-harm alerts", (visit) => visit.alerts > 0 && tag("alarm", count(visit.alerts, "alert"))],
+    ...Object.entries(SYMPTOMS).map(([name, label]) => [label, symptom(name)]),
+  ].filter(([, cell]) => visits.some(cell));
+  const raised = (name) => visits.some(symptom(name)) || (name === "self_harm" && visits.some((visit) => visit.alerts > 0));
+  const unasked = visits[0].details && Object.entries(SYMPTOMS).filter(([name]) => !raised(name));
+  return [
+    table("findings", ["Finding", ...visits.map(heading)], rows.map(([label, cell]) =>
+      h("tr", {}, h("th", { scope: "row" }, label), visits.map((visit) => h("td", {}, cell(visit) || h("span", { class: "soft" }, "–")))))),
+    unasked?.length > 0 && h("small", {}, `Not discussed: ${unasked.map(([, label]) => label.toLowerCase()).join(", ")}.`),
+  ];
+}
+
+function whatStays(alerts) {
+  const subject = alerts.find((alert) => alert.subject)?.subject;
+  const stays = alerts.length > 1 ? "alerts stay" : "alert stays";
+  return alerts.length > 0 && note("doubt", `The self-harm ${stays}`, subject && `, with the subject ${subject}`, ", so that staff can still act.");
+}
+
+function erased({ alerts, withdrawal }) {
+  const reply = withdrawal?.reply;
+  return [
+    note("", "The person withdrew. The scores, symptoms and PHQ-8 are erased here."),
+    whatStays(alerts),
+    withdrawal && (reply?.ok
+      ? note("well", "The device has erased its copy too.")
+      : note("doubt", "The device has not erased its copy yet. It is asked again until it has, also after it was offline. ", reply?.detail)),
+  ];
+}
+
+function withdraw({ risk, alerts, device, session }) {
+  const whose = `${who(risk ?? { session })} at ${device}${risk ? ` (${when(risk.started)})` : ""}`;
+  dialog("Erase this check-in?", [
+    h("p", {}, `The results of ${whose} will be erased for good, here and on the device. Do this when the person asks.`),
+    whatStays(alerts),
+  ], "Erase", () => post("withdraw", { device, session }), "danger");
+}

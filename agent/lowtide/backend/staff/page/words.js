@@ -1,0 +1,67 @@
+// How results are put to staff.
+
+import { tag } from "./dom.js";
+
+export const LEVELS = { lower: "Lower", indeterminate: "Indeterminate", elevated: "Elevated", unassessed: "Not assessed" };
+export const MEANINGS = {
+  elevated: "What the person said suggests depression. Talk with them, or offer a full assessment.",
+  indeterminate: "What the person said points neither to depression nor away from it.",
+  lower: "What the person said does not suggest depression. That does not rule it out.",
+  unassessed: "There is no estimate of depression. That does not mean that the person is well.",
+};
+export const REASONS = {
+  too_little_speech: "The person said too little.",
+  off_topic: "The person did not talk about how they feel.",
+  unsupported_language: "The person spoke a language that the model does not know.",
+  poor_audio: "The sound was muted, distorted or drowned by noise.",
+  several_speakers: "More than one person was talking.",
+  audio_lost: "Some of the sound was lost.",
+  interrupted: "The device stopped before the session ended.",
+};
+export const SYMPTOMS = {
+  mood: "Low mood",
+  interest: "Loss of interest",
+  sleep: "Sleep problems",
+  energy: "Low energy",
+  appetite: "Appetite change",
+  self_worth: "Low self-worth",
+  concentration: "Poor concentration",
+  movement: "Slowed or restless",
+  self_harm: "Thoughts of self-harm",
+  worry: "Worry",
+};
+export const ENDINGS = { crash: "Interrupted", fault: "Device fault", shutdown: "Shut down" };
+export const PHQ8_CUT_OFF = 10;
+const PHQ8_BANDS = ["Minimal", "Mild", "Moderate", "Moderately severe", "Severe"]; // five points each
+
+export const code = (session) => session.replaceAll("-", "").toUpperCase().slice(0, 8).replace(/^.{4}/, "$&-");
+export const who = ({ subject, session }) => subject ?? (session ? `Check-in ${code(session)}` : "Someone");
+export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const keyOf = ({ device, session }) => `${device}/${session}`;
+export const simulated = (message) => message.simulated && tag("", "Simulated");
+export const withdrawn = (risk) => risk.ended_by === "withdrawn";
+
+export function day(time) {
+  const [date, today] = [new Date(time), new Date()];
+  if (date.toDateString() === today.toDateString()) return "Today";
+  const year = date.getFullYear() === today.getFullYear() ? undefined : "numeric";
+  return date.toLocaleDateString([], { year, month: "short", day: "numeric" });
+}
+
+export const when = (time) =>
+  `${day(time)}, ${new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" })}`;
+
+export function acknowledgedBy({ acknowledgement }) {
+  const [time, ...name] = acknowledgement.split(" ");
+  return `Acknowledged by ${name.join(" ")}. ${when(time)}.`;
+}
+
+export const needsAttention = (risk) => risk.level === "elevated" || risk.phq8 >= PHQ8_CUT_OFF || risk.alerts > 0;
+export const disagrees = (risk) => risk.level === "lower" && risk.phq8 >= PHQ8_CUT_OFF;
+
+// Green would say that all is well, so `lower` is grey beside anything that says otherwise.
+export const tone = (risk) => (risk.level === "lower" && needsAttention(risk) ? "unassessed" : risk.level);
+export const levelTag = (risk) => tag(tone(risk), withdrawn(risk) ? "Withdrawn" : LEVELS[risk.level]);
+export const alertTag = (risk) => risk.alerts > 0 && tag("alarm", "Self-harm alert");
+export const phq8Tag = ({ phq8 }) =>
+  phq8 !== null && tag(phq8 >= PHQ8_CUT_OFF ? "trouble" : "", `${phq8} · ${PHQ8_BANDS[Math.floor(phq8 / 5)]}`);
