@@ -19,6 +19,7 @@ from lowtide.audio.microphone import Microphone
 from lowtide.audio.playback import Playback
 from lowtide.audio.pushed import NoInput
 from lowtide.audio.source import Block, Source
+from lowtide.bundle.manifest import Manifest
 from lowtide.config import Settings
 from lowtide.device import systemd
 from lowtide.device.commands.handler import CommandHandler, parse
@@ -39,6 +40,7 @@ from lowtide.protocol.messages import (
     Consent,
     Cue,
     EndedBy,
+    Ready,
     Reply,
     Risk,
     Start,
@@ -163,6 +165,10 @@ class Daemon:
         return self._models
 
     @property
+    def manifest(self) -> Manifest:
+        return self._models.manifest
+
+    @property
     def state(self) -> State:
         return self._sessions.state
 
@@ -190,6 +196,10 @@ class Daemon:
             fault=self._sessions.fault,
             warnings=self._warnings,
         )
+
+    def on_ready(self, reserve: Callable[[Ready], None]) -> None:
+        """Have `reserve` carry out the `ready` command, on the daemon's thread. It may raise `Refused`."""
+        self._handler.reserve = reserve
 
     def observe(self, observer: Observer) -> None:
         self._sessions.observers.append(observer)
@@ -329,7 +339,7 @@ class Daemon:
         def job() -> None:
             answer(self._handler.handle(command, transport, source))
 
-        session = None if isinstance(command, Start) else self.session(command.session)
+        session = None if isinstance(command, Start | Ready) else self.session(command.session)
         if session and isinstance(command, Cue):
             if admitted := len(session.cues) < (_CUES_AMONG_MANY if self.many else COMMAND_BURST):
                 self._cue(session, job)

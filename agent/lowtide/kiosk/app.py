@@ -1,20 +1,22 @@
 """The page and the local API, served beside the daemon."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI, HTTPException, WebSocket
+from fastapi import FastAPI, HTTPException, WebSocket, WebSocketDisconnect
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from lowtide import web
+from lowtide import __version__, web
 from lowtide.config import Settings
 from lowtide.device.daemon import Daemon
 from lowtide.errors import LowtideError
 from lowtide.kiosk.check_in import CheckIn
+from lowtide.kiosk.reservation import Reservations
+from lowtide.kiosk.screen import Screen
 from lowtide.kiosk.script import DEFAULT_SCRIPT, Script
 from lowtide.server.access import token_file
 from lowtide.server.api import api_app
@@ -33,7 +35,7 @@ def prepare_kiosk(settings: Settings) -> Callable[[Daemon], AbstractContextManag
 
     @contextmanager
     def serve(daemon: Daemon) -> Iterator[None]:
-        with web.serving(_app(daemon, script), server):
+        with web.serving(kiosk_app(daemon, script), server):
             token = "the setting api_token" if settings.api_token else token_file(daemon.settings)
             log.info("The kiosk is at %s. The API's token is in %s.", web.address(server), token)
             yield
@@ -41,18 +43,15 @@ def prepare_kiosk(settings: Settings) -> Callable[[Daemon], AbstractContextManag
     return serve
 
 
-def _app(daemon: Daemon, script: Script) -> FastAPI:
-    app, settings = api_app(daemon), daemon.settings
-
-    @app.get("/script", include_in_schema=False)
-    async def words() -> dict[str, Any]:
-        questions = [{"text": q.text, "spoken": q.audio is not None} for q in script.all_questions]
-        shown = script.model_dump(include={"language", "closing", "consent", "crisis"})
-        return shown | {
-            "questions": questions,
-            "planned": len(script.questions),
-            "keeping": settings.keep_features,
-        }
+def kiosk_app(daemon: Daemon, script: Script) -> FastAPI:
+    _warn_of_languages(script, daemon)
+    app, reservations = api_app(daemon), Reservations(lambda: daemon.state in ("listening", "paused"))
+    daemon.on_ready(reservations.make)
+    shown = script.model_dump(exclude={"questions", "follow_ups"}) | {
+        "questions": [{"text": q.text, "spoken": q.audio is not None} for q in script.all_questions],
+        "keeping": daemon.settings.keep_features,
+        "version": __version__,
+    }
 
     @app.get("/questions/{index}", include_in_schema=False)
     async def sound(index: int) -> FileResponse:
@@ -61,9 +60,37 @@ def _app(daemon: Daemon, script: Script) -> FastAPI:
         raise HTTPException(404)
 
     @app.websocket("/check-in")
-    async def check_in(page: WebSocket) -> None:
+    async def check_ins(page: WebSocket) -> None:
         await page.accept()
-        await CheckIn(page, daemon, script, offer_keeping=settings.keep_features).lead()
+        screen = Screen(page, script)
+        reader = asyncio.create_task(screen.read_touches())
+        try:
+            with suppress(WebSocketDisconnect):
+                await page.send_json({"script": shown})  # each time: consent must be to the current words
+                while True:
+                    await CheckIn(screen, daemon, script, reservations).lead()
+        finally:
+            reader.cancel()
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
+
+
+def _warn_of_languages(script: Script, daemon: Daemon) -> None:
+    language, asked = daemon.manifest.language, " ".join(question.text for question in script.questions[:3])
+    # A site may translate the questions and forget the key `language`.
+    if not script.is_in(language) or daemon.unpublished_session("kiosk").pipeline.read(asked).turn.flag:
+        log.warning(
+            "The script is not in the model's language, %s. Answers in another language get no score and "
+            "raise no self-harm alert; only the PHQ-8 works. Give a --bundle for the script's language.",
+            language,
+        )
+    if not script.is_in("en"):
+        default = Script.read(DEFAULT_SCRIPT)
+        english = [key for key, text in script.words.items() if text == default.words[key]]
+        if script.phq8 and script.questionnaire == default.questionnaire:
+            english.insert(0, "[questionnaire]")
+        if english:
+            log.warning(
+                "The page will show English for %s. Translate them in the script.", ", ".join(english)
+            )

@@ -1,37 +1,27 @@
 """One person's check-in. The page only shows what it is told, so closing it cannot leave anything running."""
 
-import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from fastapi import WebSocket, WebSocketDisconnect
-from pydantic import BaseModel, Field, ValidationError
-
+from lowtide.audio import RATE
 from lowtide.audio.source import Block
 from lowtide.device.daemon import Daemon
-from lowtide.device.sessions.controller import SessionEvent
+from lowtide.device.sessions.controller import LIMIT_S, LiveSession, SessionEvent
 from lowtide.features.turn import Turn
-from lowtide.kiosk.script import Script
+from lowtide.kiosk.interview import Answer, Interview
+from lowtide.kiosk.reservation import Reservations
+from lowtide.kiosk.screen import Action, Gone, Screen, Touch
+from lowtide.kiosk.script import Question, Script
 from lowtide.pipeline import Event
-from lowtide.protocol.messages import Risk
+from lowtide.protocol.messages import Risk, check_in_code
 
 _TRANSPORT = "kiosk"
-_TICK_S = 0.1
 _ECHO_S = 0.3
-_LONGEST_QUESTION_S, _LONGEST_ANSWER_S = 60, 120
-_UNANSWERED = 2  # questions in a row, and the person has walked away
-_TOUCH_S = 90
-_CLOSING_S, _CRISIS_S = 30, 180
-
-
-class Touch(BaseModel):
-    action: Literal["agree", "spoken", "next", "stop", "withdraw", "alive", "phq8", "skip", "done"]
-    keep: bool = False
-    answers: Annotated[list[Annotated[int, Field(ge=0, le=3)]], Field(min_length=8, max_length=8)] | None = (
-        None
-    )
+_LONGEST_QUESTION_S = 60
+_BEHIND_S = 0.5
 
 
 class _Over(Exception):
@@ -39,182 +29,216 @@ class _Over(Exception):
 
 
 class CheckIn:
-    def __init__(self, page: WebSocket, daemon: Daemon, script: Script, *, offer_keeping: bool) -> None:
-        self._page, self._daemon, self._script, self._offer_keeping = page, daemon, script, offer_keeping
+    def __init__(self, screen: Screen, daemon: Daemon, script: Script, reservations: Reservations) -> None:
+        self._screen, self._daemon, self._script, self._reservations = screen, daemon, script, reservations
         self._command = partial(daemon.own_command, _TRANSPORT)
-        self._touches: asyncio.Queue[Touch | None] = asyncio.Queue(16)
-        self._screen: dict[str, Any] = {}
-        self._shown: dict[str, Any] = {}
+        self._understood = script.is_in(daemon.manifest.language)
         self._session: str | None = None
-        self._withdrawal_failed = False
-        # These are written on the daemon's thread.
-        self._risk: Risk | None = None
+        self._last_screen = "closing"
+        self._answer = Answer(script, understood=self._understood)
+        # These are written on the daemon's thread, as is the answer.
+        self._final: Risk | None = None
         self._kept: list[Turn] | None = None
         self._crisis = False
         self._level = 0.0
 
     async def lead(self) -> None:
-        reader = asyncio.create_task(self._read_touches())
+        self._screen.clear()
+        self._screen.status = self._status
         try:
-            self._screen = {"screen": "welcome"}
-            while not (agreed := await self._wait(_TOUCH_S, "agree")):
-                pass
-            with self._daemon.observing(self._observe):
-                await self._attend(keep=agreed.keep and self._offer_keeping)
-            await self._page.close()
-        except WebSocketDisconnect:
-            pass
+            with suppress(Gone):
+                subject, keep = await self._welcome()
+                self._kept = [] if keep and self._daemon.settings.keep_features else None
+                with self._reservations.occupied(), self._daemon.observing(self._observe):
+                    with suppress(_Over):
+                        await self._converse(await self._start(subject))
+                        await self._questionnaire()
+                    await self._stop()
+                    await self._close()
         finally:
-            reader.cancel()
             if self._session:
                 self._daemon.end(self._session, "stop")
 
-    async def _attend(self, *, keep: bool) -> None:
-        reply = await self._command("start", consent=True, consent_version=self._script.consent.version)
-        self._session, self._kept = reply.session, [] if keep else None
-        try:
-            if reply.ok:
-                await self._converse()
-                await self._questionnaire()
-        except _Over:
-            pass
-        await self._stop()
+    async def _welcome(self) -> tuple[str | None, bool]:
+        """Return the subject, if this person has said that the reservation is theirs, and their tick."""
+        screen, reservations, subject = self._screen, self._reservations, None
         while True:
-            final = self._risk if self._session and not self._withdrawal_failed else None
-            ended_by = final.ended_by if final else "fault"
-            self._screen = {"screen": ended_by if ended_by in ("withdrawn", "fault") else "closing"}
-            try:
-                await self._wait(_CRISIS_S if self._crisis else _CLOSING_S, "done")
-                return
-            except _Over:
-                continue
+            if offered := reservations.waiting:
+                screen.clear()
+                screen.show("reserved", subject=offered.subject)
+                touch = await screen.wait(
+                    "claim",
+                    "decline",
+                    until=partial(lambda shown: reservations.waiting is not shown, offered),
+                    absent=lambda: False,
+                )
+                taken = touch and reservations.take(offered) and touch.action == "claim"
+                subject = offered.subject if taken else None
+            else:
+                screen.show("welcome", subject=subject)
+                if agreed := await screen.wait("agree", until=lambda: reservations.waiting):
+                    return subject, agreed.keep
 
-    async def _converse(self) -> None:
-        script, unanswered = self._script, 0
-        for index in range(len(script.all_questions)):
-            if self._ended or (
-                index >= len(script.questions) and self._risk and self._risk.level != "unassessed"
-            ):
-                break
-            await self._ask(index)
-            unanswered = 0 if await self._hear_answer() else unanswered + 1
-            if unanswered == _UNANSWERED:
-                break
-        if unanswered:  # whoever comes next must not find this person's questionnaire
+    async def _start(self, subject: str | None) -> LiveSession:
+        consent = self._script.consent
+        reply = await self._command(
+            "start",
+            consent=True,
+            consent_version=consent.version,
+            details=consent.details,
+            subject=subject,
+            silence_s=LIMIT_S,  # the screen finds out sooner that nobody is there
+        )
+        self._session = reply.session
+        if live := self._daemon.session(reply.session):
+            return live
+        self._last_screen = "busy" if reply.error == "busy" else "fault"
+        raise _Over
+
+    async def _converse(self, live: LiveSession) -> None:
+        interview = Interview(
+            self._script, adaptive=self._understood and self._daemon.manifest.reads_symptoms
+        )
+        number = 0
+        while not live.ended_by and (question := interview.next(live.assessment)):
+            number += 1
+            while not (await self._ask(live, question, number) and await self._listen(live)):
+                if live.ended_by:
+                    break
+                self._screen.show("paused")
+                await self._wait(until=lambda: live.listening or live.ended_by)
+            if question.symptom == "self_harm":  # anything but a clear no brings the contacts
+                self._crisis = self._crisis or live.assessment.details.symptoms["self_harm"] != "absent"
+        if live.ended_by in ("stop", "replaced", "silence"):
+            self._last_screen = "ended"
             raise _Over
         await self._stop()
 
-    async def _ask(self, index: int) -> None:
+    async def _ask(self, live: LiveSession, question: Question, number: int) -> bool:
         """The microphone is closed while the kiosk speaks, so its own voice is never scored."""
-        await self._command("pause", session=self._session)
-        await self._command("ask", session=self._session, text=self._script.all_questions[index].text)
-        self._screen = {"screen": "question", "index": index, "listening": False}
-        if not await self._wait(_LONGEST_QUESTION_S, "spoken", until=lambda: self._ended) and not self._ended:
+        await self._command("pause", session=live.id)
+        if self._understood:  # else three short answers would count before their language is known
+            await self._command("ask", session=live.id, text=question.text)
+        self._screen.show("question", index=self._script.all_questions.index(question), number=number)
+
+        def interrupted() -> bool:
+            return bool(live.ended_by) or live.paused_by != {_TRANSPORT}
+
+        async def sound(seconds: float, *actions: Action) -> Touch | None:
+            end = time.monotonic() + seconds
+            return await self._wait(
+                *actions, until=lambda: interrupted() or time.monotonic() > end, absent=lambda: False
+            )
+
+        if not await sound(_LONGEST_QUESTION_S, "spoken") and not interrupted():
+            self._last_screen = "fault"
             raise _Over
-        await self._wait(_ECHO_S)
-        await self._daemon.lift_pause(self._session, _TRANSPORT)
-        self._screen |= {"listening": True}
+        await sound(_ECHO_S)
+        return not interrupted()
 
-    async def _hear_answer(self) -> bool:
-        """Return whether anyone is there."""
-        before, spoke_at = self._utterances, time.monotonic()
+    async def _listen(self, live: LiveSession) -> bool:
+        """Return whether the answer came to its end, with no pause or stop from staff."""
+        screen, script, began_at = self._screen, self._script, time.monotonic()
+        answer = self._answer = Answer(script, understood=self._understood)
 
-        def finished() -> bool:
-            nonlocal spoke_at
-            if (live := self._daemon.session(self._session)) and not live.listening:
-                raise _Over  # paused by staff, who must not be overruled
-            if self._speaking:
-                spoke_at = time.monotonic()
-            enough_s = self._script.answer_ends_s if self._utterances > before else self._script.patience_s
-            return self._ended or time.monotonic() - spoke_at >= enough_s
+        def talking() -> bool:
+            return live.speaking or live.backlog_s > _BEHIND_S
 
-        skipped = await self._wait(_LONGEST_ANSWER_S, "next", until=finished)
-        await self._command("pause", session=self._session)  # which also ends an utterance in progress
-        return bool(skipped) or self._utterances > before
+        def absent() -> bool:
+            """Talk in the room does not show that the person is here. A touch does, or an answer."""
+            silent_s = 0 if answer.utterances or talking() else time.monotonic() - began_at
+            allowed_s = max(script.idle_s, script.patience_s) * (2 if answer.on_topic else 1)
+            return min(silent_s, screen.idle_s) >= script.patience_s or screen.idle_s >= allowed_s
+
+        def over() -> bool:
+            return answer.over and not talking() and (answer.on_topic or not screen.warning)
+
+        while True:
+            await self._daemon.lift_pause(live.id, _TRANSPORT)
+            screen.update(listening=True)
+            skipped = await self._wait(
+                "next", until=lambda: live.ended_by or not live.listening or over(), absent=absent
+            )
+            if live.ended_by or not live.listening:
+                return False
+            heard = answer.utterances
+            await self._command("pause", session=live.id)  # which also ends an utterance in progress
+            if skipped or answer.utterances == heard:  # else they spoke up just as the microphone closed
+                break
+        if answer.on_topic:
+            screen.seen()
+        return True
 
     async def _questionnaire(self) -> None:
-        if not (self._script.phq8 and self._risk and self._risk.ended_by in ("stop", "end_of_input")):
-            return
-        self._screen = {"screen": "phq8"}
-        while (touch := await self._wait(_TOUCH_S, "alive", "phq8", "skip")) and touch.action == "alive":
-            pass
-        if touch and touch.answers:
-            await self._daemon.call(lambda: self._submit(sum(touch.answers or ())))
+        if self._script.phq8 and self._final and self._final.ended_by in ("stop", "end_of_input", "limit"):
+            self._screen.show("phq8")
+            touch = await self._wait("phq8", "skip", until=lambda: self._withdrawn)
+            if touch and touch.answers:
+                await self._daemon.call(partial(self._submit, sum(touch.answers)))
 
     def _submit(self, total: int) -> None:
         """On the daemon's thread, so that no withdrawal can come between the check and the writing."""
-        if (risk := self._risk) and risk.ended_by != "withdrawn":
+        if self._final and not self._withdrawn:
             # A second person agreed to nothing, and a session that could not be scored teaches nothing.
-            unfit = {"several_speakers", "poor_audio", "unsupported_language"} & set(risk.reasons)
-            self._daemon.record_questionnaire(risk, total, [] if unfit else self._kept or [])
+            unfit = {"several_speakers", "poor_audio", "unsupported_language"} & set(self._final.reasons)
+            self._daemon.record_questionnaire(self._final, total, [] if unfit else self._kept or [])
 
     async def _stop(self) -> None:
         if self._session:
             await self._daemon.end(self._session, "stop")
 
+    async def _close(self) -> None:
+        while True:
+            self._screen.show(shown := self._outcome)
+            with suppress(_Over):
+                if await self._wait("done", until=partial(lambda name: self._outcome != name, shown)):
+                    return
+
     async def _wait(
-        self, seconds: float, *actions: str, until: Callable[[], bool] = lambda: False
+        self, *actions: Action, until: Callable[[], object], absent: Callable[[], bool] | None = None
     ) -> Touch | None:
-        """Keep the page up to date until one of `actions`. Stop and withdraw are heard at any time."""
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not until():
-            await self._show()
-            try:
-                touch = await asyncio.wait_for(self._touches.get(), _TICK_S)
-            except TimeoutError:
-                continue
-            if touch is None:
-                raise WebSocketDisconnect
-            if touch.action in actions:
-                return touch
-            if touch.action in ("stop", "withdraw") and self._session:
-                if touch.action == "withdraw":
-                    reply = await self._command("withdraw", session=self._session)
-                    self._withdrawal_failed = not reply.ok
-                raise _Over
-        return None
+        """Stop and withdraw are heard at any time."""
+        touch = await self._screen.wait(*actions, "stop", "withdraw", until=until, absent=absent)
+        if not touch or touch.action in actions:
+            return touch
+        if touch.action == "withdraw" and self._session:
+            reply = await self._command("withdraw", session=self._session)
+            self._last_screen = "withdrawn" if reply.ok else "fault"
+        raise _Over
 
-    async def _show(self) -> None:
-        state = self._screen | {"crisis": self._crisis, "begun": self._session is not None}
-        state["microphone"] = self._daemon.state == "listening"  # in any session
-        if state.get("listening"):
-            state |= {"level": round(min(1, 4 * self._level**0.5), 1), "speaking": self._speaking}
-        if state != self._shown:
-            self._shown = state
-            await self._page.send_json(state)
-
-    async def _read_touches(self) -> None:
-        while (message := await self._page.receive())["type"] == "websocket.receive":
-            try:
-                await self._touches.put(Touch.model_validate_json(message.get("text") or ""))
-            except ValidationError:
-                break
-        await self._touches.put(None)
+    def _status(self) -> dict[str, Any]:
+        return {
+            "crisis": self._crisis,
+            "code": self._session and check_in_code(self._session),
+            "microphone": self._daemon.state == "listening",  # in any session
+            "level": round(min(1, 4 * self._level**0.5), 1),
+        }
 
     def _observe(self, session: str, event: SessionEvent) -> None:
-        if self._risk is None:  # the first message comes before the reply to `start`
-            if isinstance(event, Risk) and event.seq == 1 and event.consent.source == _TRANSPORT:
-                self._risk = event
-        elif session != self._risk.session:
+        if session != self._session:
             return
-        elif isinstance(event, Risk):
-            self._risk = event
-        elif isinstance(event, Block) and len(event.samples):
+        if isinstance(event, Risk) and event.final:
+            self._final = event
+        elif isinstance(event, Block) and len(event.samples) and (live := self._daemon.session(session)):
             self._level = max(float(event.samples.std()), 0.8 * self._level)
+            self._answer.hear(len(event.samples) / RATE, speaking=live.speaking)
         elif isinstance(event, Event):
-            self._crisis |= event.self_harm
+            if event.self_harm:
+                self._crisis = True
+                self._screen.seen()  # a warning would hide the contacts
+            self._answer.add(event)
             if self._kept is not None and event.turn.counted and event.turn.sentences and not event.turn.flag:
                 self._kept.append(event.turn)
 
     @property
-    def _ended(self) -> bool:
-        return self._risk is None or self._risk.final or not self._daemon.session(self._session)
+    def _withdrawn(self) -> bool:
+        return bool(self._final and self._final.ended_by == "withdrawn")
 
     @property
-    def _speaking(self) -> bool:
-        """Someone is speaking, or may have: some audio is not yet processed."""
-        return bool((live := self._daemon.session(self._session)) and (live.speaking or live.backlog_s > 0.5))
-
-    @property
-    def _utterances(self) -> int:
-        return self._risk.utterances if self._risk else 0
+    def _outcome(self) -> str:
+        """The name of the last screen."""
+        if self._last_screen in ("busy", "fault"):
+            return self._last_screen
+        if not self._final or self._final.ended_by in ("fault", "shutdown"):
+            return "fault"
+        return "withdrawn" if self._withdrawn else self._last_screen

@@ -195,6 +195,14 @@ class Start(_Command):
     details: bool = False
 
 
+class Ready(_Command):
+    """Reserve a kiosk's next check-in for one person. It opens no session: they still have to agree."""
+
+    action: Literal["ready"]
+    subject: Label
+    expires: AwareDatetime | None = None
+
+
 class SessionCommand(_Command):
     """Act on one session."""
 
@@ -226,10 +234,10 @@ class Flush(_Command):
 
 
 Cue = Ask | Say | Flush  # each takes effect at its place in the session's audio
-Command = Start | SessionCommand | Cue
+Command = Start | Ready | SessionCommand | Cue
 Message = Risk | Alert | Questionnaire | Reply
 COMMAND: TypeAdapter[Command] = TypeAdapter(
-    Annotated[Start | SessionCommand | Ask, Field(discriminator="action")]
+    Annotated[Start | Ready | SessionCommand | Ask, Field(discriminator="action")]
 )
 FRAME: TypeAdapter[Command] = TypeAdapter(Annotated[SessionCommand | Cue, Field(discriminator="action")])
 

@@ -17,6 +17,7 @@ from lowtide.device.sessions.controller import MOST_SENTENCES
 from lowtide.protocol.messages import (
     Ask,
     Flush,
+    Ready,
     Reply,
     Risk,
     Say,
@@ -71,7 +72,7 @@ class _LocalApi:
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1")
         documented: dict[str, Any] = {"dependencies": [Depends(HTTPBearer(auto_error=False))]}
-        command = {"oneOf": [kind.model_json_schema() for kind in (Start, SessionCommand, Ask)]}
+        command = {"oneOf": [kind.model_json_schema() for kind in (Start, Ready, SessionCommand, Ask)]}
         binary = {"type": "string", "format": "binary"}
         scorable = {"text/plain": {"type": "string"}, "audio/*": binary, "application/octet-stream": binary}
         router.get("/status", **documented)(self.status)

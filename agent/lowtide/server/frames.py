@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from lowtide.device.commands.handler import parse
-from lowtide.protocol.messages import FRAME, Command, Reply, Start, new_id
+from lowtide.protocol.messages import FRAME, Command, Ready, Reply, Start, new_id
 
 _ACTIONS = ("ask", "say", "flush", "pause", "resume", "withdraw")
 
@@ -28,7 +28,7 @@ def parse_frame(text: str, session: str) -> Frame | None:
         return None
     whole = json.dumps({"id": new_id(), "session": session} | fields, ensure_ascii=False)
     command = parse(whole.encode(errors="replace"), FRAME)  # half an emoji is no reason to lose a turn
-    if not isinstance(command, Reply | Start) and command.session != session:
+    if not isinstance(command, Reply | Start | Ready) and command.session != session:
         detail = "That is not this socket's session. Leave `session` out, or use /v1/commands."
         command = Reply(id=command.id, ok=False, error="invalid", detail=detail)
     return Frame(command, has_id="id" in fields)

@@ -1,6 +1,7 @@
 """Commands in, replies out. Knows no transport."""
 
 import hashlib
+from collections.abc import Callable
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -9,7 +10,19 @@ from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
 from lowtide.device.feature_store import KeptFeatures
 from lowtide.device.sessions.controller import SessionController
 from lowtide.errors import summarise
-from lowtide.protocol.messages import COMMAND, Ask, Command, Consent, Label, Reply, Say, Start, as_uuid, now
+from lowtide.protocol.messages import (
+    COMMAND,
+    Ask,
+    Command,
+    Consent,
+    Label,
+    Ready,
+    Reply,
+    Say,
+    Start,
+    as_uuid,
+    now,
+)
 from lowtide.protocol.refusal import Refused
 
 MAX_COMMAND_BYTES = 4096
@@ -49,10 +62,16 @@ def _digest(command: Command) -> str:
     return hashlib.sha256(command.model_dump_json(exclude=left_out).encode()).hexdigest()
 
 
+def _refuse_if_expired(command: Start | Ready) -> None:
+    if command.expires and command.expires <= now():
+        raise Refused("expired", "The command expired before it arrived, by this device's clock.")
+
+
 class CommandHandler:
     def __init__(self, sessions: SessionController, replies: IdempotencyStore, kept: KeptFeatures) -> None:
         self._sessions, self._replies, self._kept = sessions, replies, kept
         self._texts: dict[str, int] = {}  # by id, the hashes that the digests leave out
+        self.reserve: Callable[[Ready], None] | None = None
 
     def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
         """Carry out `command` unless its id was seen before. A session hears `source`, if one is given."""
@@ -65,9 +84,10 @@ class CommandHandler:
             )
         try:
             known = self._carry_out(command, transport, source)
-            reply = Reply(id=command.id, ok=True, session=known, detail=None if as_uuid(known) else _NO_UUID)
+            detail = _NO_UUID if known and not as_uuid(known) else None
+            reply = Reply(id=command.id, ok=True, session=known, detail=detail)
         except Refused as refusal:
-            session = None if isinstance(command, Start) else command.session
+            session = None if isinstance(command, Start | Ready) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
             self._replies.keep(command.id, StoredReply(digest, reply))
@@ -76,12 +96,14 @@ class CommandHandler:
                 del self._texts[next(iter(self._texts))]
         return reply
 
-    def _carry_out(self, command: Command, transport: str, source: Source | None) -> str:
+    def _carry_out(self, command: Command, transport: str, source: Source | None) -> str | None:
+        if isinstance(command, Ready):
+            self._ready(command)
+            return None
         if isinstance(command, Start):
             if not command.consent:
                 raise Refused("no_consent", 'Send "consent": true once the person has agreed.')
-            if command.expires and command.expires <= now():
-                raise Refused("expired", "The command expired before it arrived, by this device's clock.")
+            _refuse_if_expired(command)
             consent = Consent(source=transport, version=command.consent_version)
             return self._sessions.start(
                 consent,
@@ -107,6 +129,12 @@ class CommandHandler:
             case "withdraw":
                 self._withdraw(command.session, transport)
         return command.session
+
+    def _ready(self, command: Ready) -> None:
+        if not self.reserve:
+            raise Refused("invalid", "This device is no kiosk. Give the subject in `start`.")
+        _refuse_if_expired(command)
+        self.reserve(command)
 
     def _withdraw(self, session: str, transport: str) -> None:
         try:

@@ -1,108 +1,186 @@
-// Shows what the device says to show, and tells it what was touched. The device decides everything.
+// Shows what the device says to show, and tells it what was touched. Only unsent answers live here.
 
-// The PHQ-8 (Kroenke and others, 2009), which may be reproduced freely.
-const PHQ8 = [
-  "Little interest or pleasure in doing things",
-  "Feeling down, depressed, or hopeless",
-  "Trouble falling or staying asleep, or sleeping too much",
-  "Feeling tired or having little energy",
-  "Poor appetite or overeating",
-  "Feeling bad about yourself, or that you are a failure or have let yourself or your family down",
-  "Trouble concentrating on things, such as reading the newspaper or watching television",
-  "Moving or speaking so slowly that other people could have noticed. Or the opposite: being so fidgety or restless that you have been moving around a lot more than usual",
-];
-const UNTICK_MS = 45_000;
-const CRISIS_MS = 180_000;
+const SETTLE_MS = 600; // longer than a double tap
+const [RECONNECT_MS, ALIVE_MS] = [1000, 500];
+const LAST_SCREENS = ["closing", "ended", "withdrawn", "busy", "fault"];
+const OFFLINE = { screen: "offline" };
 
 const $ = (id) => document.getElementById(id);
-const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-const fetchScript = async () => (await fetch("script")).text();
-const loaded = await fetchScript();
-const script = JSON.parse(loaded);
+const all = (selector) => document.querySelectorAll(selector);
+const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent }, more);
 const voice = new Audio();
-let socket, shown, answers, untick;
 
-const send = (action, fields) => socket.send(JSON.stringify({ action, ...fields }));
+let socket, script;
+let latest = OFFLINE; // what the device last said
+let state = {}; // what is shown
+let stranded; // a timer, while the page explains that the device failed
+let answers, item, wantsHelp, view, settling, aliveAt;
+
+function send(action, fields) {
+  if (socket.readyState === WebSocket.OPEN && !stranded) socket.send(JSON.stringify({ action, step: state.step, ...fields }));
+}
 
 function connect() {
   socket = new WebSocket(`ws://${location.host}/check-in`);
-  // The device may have restarted with other words, and consent must be to the current ones.
-  socket.onopen = async () => (await fetchScript()) === loaded || location.reload();
-  socket.onmessage = (message) => show(JSON.parse(message.data));
-  socket.onclose = (event) => {
-    // Should the device fail, someone who needs the crisis contacts keeps them.
-    const stranded = shown.crisis && event.code !== 1000;
-    show({ screen: stranded ? "fault" : "waiting", crisis: stranded });
-    if (stranded) setTimeout(() => location.reload(), CRISIS_MS);
-    else setTimeout(connect, event.code === 1000 ? 0 : 2000);
+  socket.onmessage = ({ data }) => {
+    const message = JSON.parse(data);
+    if (message.script) return load(message.script);
+    latest = message;
+    if (!stranded) show(latest);
+  };
+  socket.onclose = () => {
+    latest = OFFLINE;
+    setTimeout(connect, RECONNECT_MS);
+    if (!script || stranded) return;
+    if (!state.code || state.seconds) return show(latest);
+    // The person keeps their code and the crisis contacts, even if the device is back at once.
+    stranded = setTimeout(release, 1000 * (script.idle_s + script.warning_s));
+    const { screen, visit, code, crisis } = state;
+    show({ screen: LAST_SCREENS.includes(screen) ? screen : "fault", visit, code, crisis });
   };
 }
 
-function show(state) {
-  const moved = state.screen !== shown?.screen || state.index !== shown?.index;
-  shown = state;
-  $("crisis").hidden = !state.crisis;
-  $("stop").disabled = !["question", "phq8"].includes(state.screen);
-  $("withdraw").disabled = !state.begun || state.screen === "withdrawn";
-  $("next").disabled = !state.listening;
-  document.body.classList.toggle("listening", Boolean(state.listening));
-  $("pool").style.setProperty("--level", state.level ?? 0);
-  $("microphone").classList.toggle("on", Boolean(state.microphone));
-  $("microphone").textContent = "microphone" in state ? `The microphone is ${state.microphone ? "on" : "off"}` : "";
-  const hearing = state.listening ? "I am listening. Take your time." : "Please wait for the question to end.";
-  if ($("hearing").textContent !== hearing) $("hearing").textContent = hearing;
-  if (!moved) return;
-
-  voice.pause();
-  $("keep").checked = false;
-  for (const section of document.querySelectorAll("section")) section.hidden = section.id !== state.screen;
-  if (state.screen === "question") ask(state.index);
-  if (state.screen === "phq8") showItem([]);
-  $(state.screen).querySelector("h1").focus({ preventScroll: true });
+function release() {
+  stranded = clearTimeout(stranded);
+  state = {};
+  show(latest);
 }
 
-function ask(index) {
-  const { text, spoken } = script.questions[index];
-  $("question-text").textContent = text;
-  $("step").textContent = index < script.planned ? `Question ${index + 1} of ${script.planned}` : "One more question";
-  const finished = () => shown.index === index && send("spoken");
-  if (!spoken) return finished();
+function load(loaded) {
+  if (script && script.version !== loaded.version) return location.reload();
+  const { language, consent, crisis, questionnaire, keeping } = (script = loaded);
+  document.documentElement.lang = language;
+  write("consent-title", consent.title);
+  $("consent-points").replaceChildren(...consent.points.map((point) => element("li", point)));
+  $("keeping").hidden = !keeping;
+  write("keeping-text", consent.keeping);
+  write("crisis-title", crisis.title);
+  write("crisis-text", crisis.text);
+  $("crisis-contacts").replaceChildren(...crisis.contacts.map(({ name, how }) => {
+    const contact = element("div");
+    contact.append(element("dt", name), element("dd", how));
+    return contact;
+  }));
+  write("lead", questionnaire.lead);
+  $("answers").replaceChildren(...questionnaire.answers.map((text, value) => element("button", text, { onclick: () => answer(value) })));
+}
+
+function show(next) {
+  const before = state;
+  state = next;
+  if (!answers || state.visit !== before.visit) [answers, item, wantsHelp, $("keep").checked] = [[], 0, false, false];
+  if (state.step !== before.step) {
+    voice.pause();
+    if (state.screen === "question") speak(state);
+  }
+  render();
+}
+
+function speak({ index, step }) {
+  const finished = () => state.step === step && send("spoken");
+  if (!script.questions[index].spoken) return finished();
   Object.assign(voice, { src: `questions/${index}`, onended: finished, onerror: finished });
   voice.play().catch(finished);
 }
 
-function showItem(given) {
-  answers = given;
-  if (answers.length === PHQ8.length) return send("phq8", { answers });
-  $("item-step").textContent = `Questionnaire: ${answers.length + 1} of ${PHQ8.length}`;
-  $("item").textContent = PHQ8[answers.length];
-  $("back").disabled = !answers.length;
-  $("item").focus({ preventScroll: true });
+// A screen reader would read unchanged text again.
+function write(target, text = "") {
+  const node = typeof target === "string" ? $(target) : target;
+  if (node.textContent !== text) node.textContent = text;
+}
+
+function render() {
+  const { words, questionnaire } = script;
+  const { screen, code, listening } = state;
+  const away = Boolean(state.seconds); // whoever looks now may be someone else
+  const reviewing = screen === "phq8" && item === questionnaire.items.length;
+  const section = $(away ? "still-there" : reviewing ? "review" : screen) ?? $("notice");
+  const last = LAST_SCREENS.includes(screen);
+  const alerted = Boolean(state.crisis) && !away;
+
+  const values = { ...state, number: screen === "phq8" ? item + 1 : state.number };
+  for (const node of all("[data-word]")) write(node, words[node.dataset.word].replace(/\{(\w+)\}/g, (_, name) => values[name] ?? ""));
+  $("reserved-for").hidden = !state.subject;
+  write("question-text", script.questions[state.index]?.text);
+  write("hearing", listening ? words.listening : words.speaking);
+  $("next").disabled = !listening;
+  $("pool").classList.toggle("listening", Boolean(listening));
+  $("pool").style.setProperty("--level", listening ? state.level : 0);
+  write("item", questionnaire.items[item]);
+  $("back").disabled = !item;
+  [...$("answers").children].forEach((button, value) => (button.ariaPressed = answers[item] === value));
+  write("notice-title", words[`${screen}_title`]);
+  write("notice-text", screen === "closing" ? script.closing : words[`${screen}_text`]);
+  $("receipt").hidden = !last || !code || screen === "withdrawn";
+  write("code", code ?? "");
+  $("finish").hidden = !last;
+
+  $("crisis").hidden = !alerted && !wantsHelp;
+  document.querySelector("footer").hidden = false;
+  write("help", wantsHelp && !alerted ? words.hide_help : words.help);
+  $("microphone").classList.toggle("on", Boolean(state.microphone));
+  write("microphone", state.microphone ? words.microphone_on : words.microphone_off);
+  $("stop").disabled = !code || last || away;
+  $("withdraw").disabled = !code || screen === "withdrawn" || away || Boolean(stranded);
+
+  const shown = [section.id, screen, state.step, item].join();
+  if (shown !== view?.shown || alerted !== view.alerted) settle();
+  if (shown !== view?.shown) enter(section);
+  view = { shown, alerted };
+}
+
+function enter(section) {
+  $("given").replaceChildren(...(section.id === "review" ? answers.map(reviewed) : []));
+  for (const other of all("section")) other.hidden = other !== section;
+  section.querySelector(".text").scrollTop = 0;
+  section.querySelector("h1").focus({ preventScroll: true });
+}
+
+// The second half of a double tap must not land on whatever has just appeared under the finger.
+function settle() {
+  document.body.classList.add("settling");
+  clearTimeout(settling);
+  settling = setTimeout(() => document.body.classList.remove("settling"), SETTLE_MS);
+}
+
+function reviewed(value, index) {
+  const [row, button] = [element("li"), element("button", "", { onclick: () => turnTo(index) })];
+  button.append(element("span", script.questionnaire.items[index]), " ", element("strong", script.questionnaire.answers[value]));
+  row.append(button);
+  return row;
+}
+
+function turnTo(index) {
+  item = index;
+  render();
+}
+
+function answer(value) {
+  answers[item] = value;
+  turnTo(answers.length === script.questionnaire.items.length ? answers.length : item + 1);
+}
+
+function alive() {
+  if (performance.now() - aliveAt < ALIVE_MS) return;
+  aliveAt = performance.now();
   send("alive");
 }
 
-document.documentElement.lang = script.language;
-$("consent-title").textContent = script.consent.title;
-$("consent-points").append(...script.consent.points.map((point) => element("li", point)));
-$("keeping").hidden = !script.keeping;
-$("keeping-text").textContent = script.consent.keeping;
-$("closing-text").textContent = script.closing;
-$("crisis-title").textContent = script.crisis.title;
-$("crisis-text").textContent = script.crisis.text;
-for (const { name, how } of script.crisis.contacts) $("crisis-contacts").append(element("dt", name), element("dd", how));
-
-$("agree").onclick = () => send("agree", { keep: $("keep").checked });
-// One person's tick must not be waiting there for the next.
-$("keep").onchange = () => {
-  clearTimeout(untick);
-  untick = setTimeout(() => ($("keep").checked = false), UNTICK_MS);
-};
-for (const action of ["next", "skip", "stop", "withdraw"]) $(action).onclick = () => send(action);
-for (const button of document.querySelectorAll(".done")) {
-  button.onclick = () => (socket.readyState === WebSocket.OPEN ? send("done") : location.reload());
+for (const heading of all("h1")) heading.tabIndex = -1;
+for (const text of all(".text")) text.tabIndex = 0; // so that a keyboard can scroll it
+for (const button of all("[data-send]")) button.onclick = () => send(button.dataset.send);
+for (const part of all("section, aside, footer")) {
+  for (const type of ["pointerdown", "click", "keydown", "wheel"]) part.addEventListener(type, alive, { passive: true });
 }
-for (const button of $("answers").children) button.onclick = () => showItem([...answers, Number(button.value)]);
-$("back").onclick = () => showItem(answers.slice(0, -1));
+$("agree").onclick = () => send("agree", { keep: $("keep").checked });
+$("back").onclick = () => turnTo(item - 1);
+$("send").onclick = () => send("phq8", { answers });
+$("finish").onclick = () => (stranded ? release() : send("done"));
+$("help").onclick = ({ detail }) => {
+  wantsHelp = $("crisis").hidden || detail > 1 || document.body.classList.contains("settling");
+  render();
+  settle();
+  $("crisis").focus();
+};
 
-show({ screen: "waiting" });
 connect();

@@ -1,0 +1,58 @@
+"""Whom staff have readied the kiosk for. It is held in memory only, so a restart forgets it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from lowtide.protocol.messages import Ready, now
+from lowtide.protocol.refusal import Refused
+
+LONGEST_S = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Reservation:
+    subject: str
+    lapses_at: float
+
+
+class Reservations:
+    """At most one waits. The daemon's thread makes it, and the page's takes it."""
+
+    def __init__(self, in_session: Callable[[], bool]) -> None:
+        self._in_session = in_session
+        self._latest: Reservation | None = None
+        self._check_ins = 0
+        self._lock = threading.Lock()
+
+    @property
+    def waiting(self) -> Reservation | None:
+        latest = self._latest
+        return latest if latest and time.monotonic() < latest.lapses_at else None
+
+    def make(self, command: Ready) -> None:
+        left_s = (command.expires - now()).total_seconds() if command.expires else LONGEST_S
+        with self._lock:
+            if self._check_ins or self._in_session():
+                raise Refused("busy", "Someone is using it. Try again when it shows the consent screen.")
+            self._latest = Reservation(command.subject, time.monotonic() + min(left_s, LONGEST_S))
+
+    def take(self, reservation: Reservation) -> bool:
+        """False if it has lapsed, or was replaced or taken."""
+        with self._lock:
+            if taken := self.waiting is reservation:
+                self._latest = None
+        return taken
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """For the length of a check-in, so that no reservation waits behind it for whoever comes next."""
+        with self._lock:
+            self._latest, self._check_ins = None, self._check_ins + 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._check_ins -= 1

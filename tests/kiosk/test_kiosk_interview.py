@@ -1,0 +1,132 @@
+"""The script, and what the kiosk decides from it, with no model and no browser."""
+
+import shutil
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from lowtide.errors import LowtideError
+from lowtide.features.text_encoder import Sentence
+from lowtide.features.turn import Turn
+from lowtide.kiosk import reservation
+from lowtide.kiosk.interview import Answer, Interview
+from lowtide.kiosk.script import DEFAULT_SCRIPT, Question, Script
+from lowtide.pipeline import Event
+from lowtide.protocol.levels import Assessment, Details
+from lowtide.protocol.messages import new_command, now
+from lowtide.scoring.symptoms import ask_next
+from rig import DATA
+
+SCRIPT = Script.read(DEFAULT_SCRIPT)
+ALL = ["mood", "interest", "self_worth", "energy", "sleep", "concentration", "appetite", "movement", "worry"]
+
+
+def interview(answers, level, script=SCRIPT, adaptive=True):
+    """The questions for someone who gives `answers`, and whose level is `level` from the third on."""
+    questions, assessment, asked = Interview(script, adaptive=adaptive), Assessment(), []
+    while question := questions.next(assessment):
+        asked.append(name := question.symptom or (question.audio.stem if question.audio else question.text))
+        states, so_far = assessment.details.symptoms | answers.get(name, {}), "unassessed"
+        so_far = level if len(asked) >= 3 else so_far
+        details = Details(symptoms=states, ask_next=ask_next(states, so_far) if adaptive else None)
+        assessment = replace(assessment, level=so_far, details=details)
+    return asked
+
+
+def each(state):
+    return {symptom: {symptom: state} for symptom in ALL}
+
+
+def test_the_questions_follow_what_is_still_open_and_stop_when_the_level_is_settled():
+    assert interview(each("absent"), "lower") == ALL[:3]
+    assert interview(each("present"), "elevated") == [*ALL[:3], "self_harm"]
+    talkative = each("absent") | {"mood": dict.fromkeys(["mood", "interest", "sleep"], "absent")}
+    assert interview(talkative, "indeterminate") == [s for s in ALL[:8] if s not in ("interest", "sleep")]
+    assert interview({}, "unassessed") == [*ALL, "more", "yesterday"]
+
+
+def test_self_harm_is_asked_about_only_when_mood_is_low_and_the_site_allows():
+    for low in ({"mood": "present"}, {"mood": "explained"}, {"mood": "absent", "interest": "present"}):
+        assert interview(each("absent") | {"mood": low}, "indeterminate")[-1] == "self_harm"
+    assert "self_harm" not in interview(each("absent") | {"sleep": {"sleep": "present"}}, "indeterminate")
+    assert "self_harm" not in interview(each("present") | {"mood": {"self_harm": "present"}}, "elevated")
+    assert (
+        interview(each("present"), "elevated", SCRIPT.model_copy(update={"ask_self_harm": False})) == ALL[:3]
+    )
+
+
+def test_a_bundle_that_ignores_questions_gets_them_in_order_without_the_one_on_self_harm():
+    assert interview({}, "elevated", adaptive=False) == ALL
+
+
+def test_a_question_with_no_symptom_is_always_asked():
+    questions = [Question(text="Hello?"), *SCRIPT.questions, Question(text="Anything else?")]
+    asked = interview(each("absent"), "lower", SCRIPT.model_copy(update={"questions": questions}))
+    assert asked == ["Hello?", "mood", "interest", "Anything else?"]
+
+
+def test_a_released_script_is_asked_as_it_was_and_promises_no_details(folder):
+    shutil.copy(DATA / "released" / "check-in" / "script.toml", folder)
+    script, planned = Script.read(folder), ["mood", "sleep", "energy", "interest"]
+    assert interview(each("present"), "elevated", script) == planned
+    assert interview({}, "unassessed", script) == [*planned, "more", "yesterday"]
+    assert (script.consent.details, script.words) == (False, SCRIPT.words)
+
+
+@pytest.mark.parametrize(
+    ("text", "relevance", "wait_s"),
+    [
+        ("I have been very low.", 0.9, 5),
+        ("I sleep well.", 0.9, 5),
+        ("Well, let me think.", 0.9, 12),
+        ("I have been low, and", 0.9, 12),
+        ("Not great. Um...", 0.9, 12),
+        ("That is a hard one.", 0.1, 12),
+    ],
+)
+def test_words_that_are_no_answer_yet_get_more_time(text, relevance, wait_s):
+    answer = Answer(SCRIPT, understood=True)
+    answer.hear(60, speaking=False)
+    assert not answer.over
+    answer.add(Event(Turn(text, True, 2, (Sentence(np.zeros(1), relevance),)), Assessment(), False))
+    answer.hear(wait_s - 0.5, speaking=False)
+    assert not answer.over
+    answer.hear(0.5, speaking=False)
+    assert answer.over
+
+
+@pytest.mark.parametrize("fields", [{}, {"expires": now() + timedelta(days=1)}])
+def test_no_reservation_lasts_over_ten_minutes(fields, monkeypatch):
+    reservations, began = reservation.Reservations(lambda: False), reservation.time.monotonic()
+    reservations.make(new_command("ready", subject="p-1", **fields))
+    made = reservations.waiting
+    monkeypatch.setattr(reservation.time, "monotonic", lambda: began + 599)
+    assert reservations.waiting is made
+    monkeypatch.setattr(reservation.time, "monotonic", lambda: made.lapses_at)
+    assert made.lapses_at < began + 660
+    assert not reservations.waiting and not reservations.take(made)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(DEFAULT_SCRIPT.parent, tmp_path / "script")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "phrase"),
+    [
+        ("phq8", "phq9", "phq9"),
+        ('"Call or text 988"', "+4930123", "in quotes"),
+        ("mood.opus", "gone.opus", "gone.opus"),
+        ('symptom = "mood"', 'symptom = "sadness"', "'mood', 'interest'"),
+        ("finish =", "finnish =", "Did you mean finish"),
+        ("{subject}", "{name}", "reserved_text.*{subject}"),
+        ('"Poor appetite or overeating",', "", "at least 8"),
+    ],
+)
+def test_a_mistake_in_the_script_is_named(old, new, phrase, folder):
+    (folder / "script.toml").write_text(DEFAULT_SCRIPT.read_text().replace(old, new))
+    with pytest.raises(LowtideError, match=phrase):
+        Script.read(folder)
