@@ -27,6 +27,7 @@ LOWTIDE = str(Path(sys.executable).with_name("lowtide"))
 PATIENCE_S = 90
 DATA = ROOT / "tests" / "data"
 API_TOKEN = "the tests share this token"
+DEPLOY = ROOT / "deploy"
 STAFF_PASSWORD = "low water mark"
 GUARDED = "allow_anonymous true\nacl_file {folder}/acl"
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1").removeprefix("gw"))
@@ -123,6 +124,28 @@ class Mosquitto(Service):
         if self.process:
             self.process.send_signal(signal.SIGHUP)
             time.sleep(0.3)
+
+
+def certify(folder, *arguments):
+    env = os.environ | {"CERTS": str(folder)}
+    return subprocess.run([DEPLOY / "certify.sh", *arguments], capture_output=True, text=True, env=env)
+
+
+def shipped_broker(certs):
+    """Only the paths and the port differ from the shipped file."""
+    broker = Mosquitto()
+    shipped = (
+        (DEPLOY / "mosquitto.conf")
+        .read_text()
+        .replace("/etc/mosquitto/certs", str(certs))
+        .replace("/etc/mosquitto", str(DEPLOY))
+        .replace("listener 8883", f"listener {broker.port} 127.0.0.1")
+    )
+    (broker.folder / "mosquitto.conf").write_text(
+        f"user root\npersistence_location {broker.folder}/\n{shipped}"
+    )
+    broker.url = f"mqtts://127.0.0.1:{broker.port}"
+    return broker
 
 
 class Relay:

@@ -20,9 +20,9 @@ import soundfile
 from lowtide.audio import RATE
 from lowtide.bundle.manifest import DEFAULT_BUNDLE, FUSION, Bundle
 from lowtide.config import Settings
-from rig import LOWTIDE, PATIENCE_S, ROOT, Mosquitto, eventually
+from rig import DEPLOY, LOWTIDE, PATIENCE_S, ROOT, certify, eventually, shipped_broker
 
-DEPLOY, UNIT = ROOT / "deploy", ROOT / "systemd" / "lowtide.service"
+UNIT = ROOT / "systemd" / "lowtide.service"
 RESULTS = ("risk", "alert", "questionnaire", "status", "reply")
 NOBODY = 65534
 
@@ -37,10 +37,6 @@ def succeed(*command, **options):
     return result.stdout
 
 
-def certify(folder, *arguments):
-    return run(DEPLOY / "certify.sh", *arguments, env=os.environ | {"CERTS": str(folder)})
-
-
 @pytest.fixture(scope="module")
 def certs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("certs")
@@ -52,19 +48,7 @@ def certs(tmp_path_factory):
 
 @pytest.fixture
 def broker(certs):
-    """Only the paths and the port differ from the shipped file."""
-    broker = Mosquitto()
-    shipped = (
-        (DEPLOY / "mosquitto.conf")
-        .read_text()
-        .replace("/etc/mosquitto/certs", str(certs))
-        .replace("/etc/mosquitto", str(DEPLOY))
-        .replace("listener 8883", f"listener {broker.port} 127.0.0.1")
-    )
-    (broker.folder / "mosquitto.conf").write_text(
-        f"user root\npersistence_location {broker.folder}/\n{shipped}"
-    )
-    with broker:
+    with shipped_broker(certs) as broker:
         yield broker
 
 
