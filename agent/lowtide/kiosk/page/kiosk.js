@@ -118,6 +118,7 @@ function render() {
   $("crisis").hidden = !alerted && !wantsHelp;
   document.querySelector("footer").hidden = false;
   write("help", wantsHelp && !alerted ? words.hide_help : words.help);
+  $("help").ariaExpanded = !$("crisis").hidden;
   $("microphone").classList.toggle("on", Boolean(state.microphone));
   write("microphone", state.microphone ? words.microphone_on : words.microphone_off);
   $("stop").disabled = !code || last || away;
@@ -176,8 +177,8 @@ $("agree").onclick = () => send("agree", { keep: $("keep").checked });
 $("back").onclick = () => turnTo(item - 1);
 $("send").onclick = () => send("phq8", { answers });
 $("finish").onclick = () => (stranded ? release() : send("done"));
-$("help").onclick = ({ detail }) => {
-  wantsHelp = $("crisis").hidden || detail > 1 || document.body.classList.contains("settling");
+$("help").onclick = () => {
+  wantsHelp = $("crisis").hidden;
   render();
   settle();
   $("crisis").focus();
