@@ -282,7 +282,10 @@ def test_a_tick_and_answers_go_only_after_a_warning_and_never_to_the_next_person
         kiosk.shows(STILL_THERE)
 
     def go_on():
+        page.evaluate("""() => { window.hid = new Promise((done) => new MutationObserver(() => done())
+            .observe(document.getElementById('still-there'), {attributeFilter: ['hidden']})) }""")
         kiosk.press("Yes, go on")
+        page.evaluate("window.hid")  # it would be back in a second
         kiosk.wait_at_most(idle_s=600)
 
     kiosk.open(questions=1)
