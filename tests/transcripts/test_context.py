@@ -60,6 +60,14 @@ def test_the_other_partys_remark_is_kept_only_if_the_question_leans_on_it():
     assert question_in(said := "Some people think of suicide. Have you had thoughts like that?") == said
 
 
+def test_words_that_prompt_nothing_are_no_question():
+    assert (
+        question_in("Let me read your note. I feel hopeless. I wish I were dead.") == "Let me read your note."
+    )
+    assert question_in("She wants to die.") == ""
+    assert question_in("thoughts of suicide") == "Thoughts of suicide."
+
+
 def test_of_a_long_speech_the_end_is_kept_back_to_its_last_question():
     advice = 20 * "Drink plenty of water. "
     assert question_in(f"{advice}Do you smoke?").endswith("water. Do you smoke?")

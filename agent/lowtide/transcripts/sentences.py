@@ -17,6 +17,11 @@ _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _LEANS_BACK = re.compile(
     r"\b(?:that|this|those|these|it|them|such|same|similar|too|either)\b|\b(?:any|so)\?", re.I
 )
+_PROMPTS = re.compile(
+    r"\?|\b(?:your?|yourself|any|anything|ever|tell|describe|how|what|ask|wonder|wondering)\b"
+    r"|^(?!.*\b(?:i|my|me|he|she|they)\b)",
+    re.IGNORECASE,
+)
 _LONE_I = re.compile(r"\bi\b")
 
 
@@ -34,6 +39,9 @@ def split_sentences(text: str) -> list[str]:
 def question_in(text: str) -> str:
     """The end of what the other party said, from their last question or the remark that it refers to."""
     sentences = split_sentences(text)
+    # What follows the last question and prompts nothing, such as a note that is read out, is no context.
+    while sentences and not _PROMPTS.search(sentences[-1]):
+        sentences.pop()
     question = sentences.pop() if sentences else ""
     while sentences:
         # The other party's remarks on themselves would colour the answer.

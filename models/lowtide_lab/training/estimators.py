@@ -1,12 +1,13 @@
 """From a recipe to its estimator."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from lowtide.bundle.manifest import CONTEXT
+from lowtide.bundle.manifest import CONTEXT, Scoring
 from lowtide.scoring.symptoms import CORE
 from lowtide_lab.corpora import examples, open_data
 from lowtide_lab.dataset import Corpus
@@ -44,6 +45,9 @@ def neural_estimator(
 ) -> Estimator[NeuralModel]:
     base, cache = OfflineScorer.of(extractor.bundle), extractor.cache
     if network := recipe.network:
+        # As in its own bundle: it finds no symptoms, and its mean has no tilt.
+        plain = base.manifest.model_copy(update={"scoring": Scoring(), "reads_symptoms": False})
+        base = replace(base, manifest=plain)
         optimisers: dict[str, Optimiser] = {"adam": train_loop, "swarm": partial(swarm, seed=recipe.seed)}
         published = PublishedEstimator(recipe, network, corpus, base, optimisers[network.optimiser], cache)
         for sessions in preload:
