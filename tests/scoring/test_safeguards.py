@@ -150,7 +150,8 @@ def test_amid_small_talk_only_a_sure_statement_alerts(models):
         return screened(*turns)[0] is not None
 
     chat, curt, feeling = turn(0), turn(0, seconds=0.5), turn(0.9)
-    veiled, plain = turn(0.9, (rule.threshold + rule.amid_small_talk) / 2), turn(1, 1)
+    between = (rule.threshold + rule.amid_small_talk) / 2
+    veiled, plain = turn(between, between), turn(1, 1)
     assert alerts(veiled)
     assert alerts(*10 * [curt], veiled)
     assert not alerts(*10 * [chat], veiled)

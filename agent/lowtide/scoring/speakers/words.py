@@ -21,7 +21,9 @@ WEIGHTS = Path(__file__).with_name("roles.json")
 _ASKS_FROM, _SURELY_ASKS = 0.5, 0.9
 _REMEMBERED = 40  # sentences
 _EVIDENCE = 1.4  # two or three questions with their replies
+_PLAIN_REPLY = 0.75  # for "Yes, I..." in any words: the regression knows only those of bodily illness
 
+_YES_I = re.compile(r"(?:yes|no),? i\b")
 _TOKEN = re.compile(r"[a-z]+|\?")
 _FILLER = re.compile(r"u+[hm]+|erm?")
 _LEAD = r"(?:(?:and|so|now|but|ok|okay|right|well|um|uh)\W+)*"
@@ -140,7 +142,8 @@ class Exchanges(Generic[Moment]):
             words = sentence.text.lower()
             self._reporting = bool(_REPORTS.search(words)) and sentence.asks < _ASKS_FROM
             if self._open and not self._reporting:
-                self._found.append((self._count, self._open[1] * sentence.replies, self._open[2]))
+                replies = max(sentence.replies, _PLAIN_REPLY * bool(_YES_I.match(words)))
+                self._found.append((self._count, self._open[1] * replies, self._open[2]))
             self._open = None
             if self.evidence >= _EVIDENCE:
                 return self._found[0][2]
