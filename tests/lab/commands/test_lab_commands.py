@@ -37,7 +37,7 @@ def write_manifest(path, each, is_test=0, labels=None):
     for name, score in (("depressed", 17), ("well", 3)):
         passages = examples.passages("test", name) + examples.passages("test", "past")
         for index, passage in enumerate(passages[:each]):
-            text = "\n".join(example.text for example in passage)
+            text = "\n".join(example.text for example in passage.examples)
             label = labels.choice([17, 3]) if labels else score
             split = "test" if index < is_test else "train"
             rows.append([f"{name}-{index}", text, label, "fm"[index % 2], 20 + index, split])
@@ -132,7 +132,9 @@ def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
     )
     for name, total in (("depressed", 17), ("well", 3)):
         for index, passage in enumerate(examples.passages("test", name)[:5]):
-            turns = [replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage]
+            turns = [
+                replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage.examples
+            ]
             kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
     kept.erase("well-0")
     cached = set(Cache(Settings().cache_dir).folder.rglob("*.pkl"))
