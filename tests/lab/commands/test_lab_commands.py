@@ -135,6 +135,7 @@ def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
             turns = [
                 replace(Pipeline(models).read(example.text).turn, voice=voice) for example in passage.examples
             ]
+            turns = [turn for turn in turns if turn.sentences]  # as the kiosk does
             kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
     kept.erase("well-0")
     cached = set(Cache(Settings().cache_dir).folder.rglob("*.pkl"))

@@ -32,7 +32,7 @@ class Frozen(nn.Module):
         self.top: list[nn.Module] = []  # in a list, so that it is no part of this module
         if depth == "all but the top":
             is_gpt2 = self.bert.config.model_type == "gpt2"
-            self.top.append((self.bert.s if is_gpt2 else self.bert.encoder.layer).pop(-1))
+            self.top.append((self.bert.h if is_gpt2 else self.bert.encoder.layer).pop(-1))
             if is_gpt2:
                 self.bert.ln_f, self.bert.config.use_cache = nn.Identity(), False
 
