@@ -27,7 +27,11 @@ def test_a_papers_bundle_runs_on_a_device(tmp_path):
     )
     recipe.write_text("folds = 2\n" + quick)
     train(Settings(), recipe, write_posts(tmp_path / "posts.csv", "depression", "none"), tmp_path / "bundle")
-    assert Bundle.open(tmp_path / "bundle").manifest.missing_safeguards == ("self_harm", "relevance")
+    assert Bundle.open(tmp_path / "bundle").manifest.missing_safeguards == (
+        "self_harm",
+        "relevance",
+        "symptoms",
+    )
     models = Models.load(Settings(bundle=tmp_path / "bundle"))
     low, well = (
         Pipeline(models).read(" ".join(said(mood))).assessment.score for mood in ("depression", "none")
