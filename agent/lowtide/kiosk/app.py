@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from lowtide import __version__, web
-from lowtide.config import Settings
+from lowtide.config import API_PORT, Settings
 from lowtide.device.daemon import Daemon
 from lowtide.errors import LowtideError
 from lowtide.kiosk.check_in import CheckIn
@@ -23,15 +23,13 @@ from lowtide.server.api import api_app
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PORT = 8750
-
 
 def prepare_kiosk(settings: Settings) -> Callable[[Daemon], AbstractContextManager[None]]:
     """Read the script and take the port now, so that a mistake shows before the models load."""
     script = Script.read(settings.script or DEFAULT_SCRIPT)
     if settings.keep_features and not script.phq8:
         raise LowtideError("Features are kept only with a PHQ-8. Set phq8 = true in the script.")
-    server = web.listen(settings, settings.port or DEFAULT_PORT)
+    server = web.listen(settings, settings.port or API_PORT)
 
     @contextmanager
     def serve(daemon: Daemon) -> Iterator[None]:
