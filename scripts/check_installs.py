@@ -26,7 +26,8 @@ DEVICE_EXTRAS = ("--extra=kiosk", "--extra=backend", "--extra=metrics")
 IMPORT_ALL = """
 import importlib, lowtide, pkgutil
 for module in pkgutil.walk_packages(lowtide.__path__, "lowtide."):
-    module.name.endswith(("__main__", ".pipecat", ".livekit", ".wyoming")) or importlib.import_module(module.name)
+    if not module.name.endswith(("__main__", ".pipecat", ".livekit", ".wyoming")):
+        importlib.import_module(module.name)
 """
 PATIENCE_S = 900
 # Nothing of this checkout or shell may stand in for what the wheel lacks.
