@@ -1,5 +1,6 @@
 """`lowtide serve`: many callers on one set of models."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -8,12 +9,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import httpx
 import pytest
 from websockets.sync.client import connect
 
+from lowtide import client
 from lowtide.audio import RATE
 from lowtide.pipeline import Pipeline
 from lowtide.protocol.messages import new_id
@@ -25,8 +27,8 @@ ANSWERS = ("Yes, every day.", "No, not at all.", "I feel hopeless.", "I feel fin
 
 
 class Caller:
-    def __init__(self, stack, url, query="", tls=None, **start):
-        options = {"additional_headers": HEADERS, "proxy": None, "ssl": tls, "max_queue": None}
+    def __init__(self, stack, url, query="", **start):
+        options = {"additional_headers": HEADERS, "proxy": None, "max_queue": None}
         self.socket = stack.enter_context(connect(f"{url}/v1/audio{query}", open_timeout=90, **options))
         self.messages = []
         self.reply = self.command("start", **{"consent": True} | start)
@@ -171,11 +173,17 @@ def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp
     eventually(lambda: listening(port))
     url, tls = f"wss://127.0.0.1:{port}", ssl.create_default_context(cafile=tmp_path / "ca.crt")
 
-    callers = [Caller(stack, url, tls=tls) for _ in range(4)]
-    assert all(caller.command("say", text="Hello.")["ok"] for caller in callers)
-    assert sorted(caller.end()["device"] for caller in callers) == ["local", "local", "second", "second"]
+    # Not `Caller`: its client reads and writes from two threads, which now and then breaks a TLS socket.
+    async def servers_of(callers):
+        async with AsyncExitStack() as calls:
+            options = {"consent": True, "url": url, "tls": tls, "token": API_TOKEN}
+            sessions = [await calls.enter_async_context(client.connect(**options)) for _ in range(callers)]
+            await asyncio.gather(*(session.say("Hello.") for session in sessions))
+            return sorted([(await session.end()).device for session in sessions])
+
+    assert asyncio.run(servers_of(4)) == ["local", "local", "second", "second"]
     second.kill()
-    assert {Caller(stack, url, tls=tls).end()["device"] for _ in range(3)} == {"local"}
+    assert asyncio.run(servers_of(3)) == ["local"] * 3
     with httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=tls, trust_env=False, timeout=90) as web:
         assert web.post("/v1/score", content="Hello.", headers=HEADERS).json()["risk"]["utterances"] == 1
         assert web.post("/v1/score", content="Hello.").status_code == 401
