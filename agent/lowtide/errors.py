@@ -7,6 +7,13 @@ class LowtideError(Exception):
     """Its message is one line that names the cause and the cure."""
 
 
+class BadRows(LowtideError):
+    """Every fault of a table, so that one round of corrections mends it."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("\n".join(" ".join(fault.split()) for fault in faults))
+
+
 def summarise(error: ValidationError) -> str:
     """Say which fields are wrong without quoting their values, which may be private."""
     problems = []

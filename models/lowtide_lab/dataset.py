@@ -83,6 +83,7 @@ class Visit:
     is_test: bool = False  # in the corpus's own test set
     condition: str | None = None  # a post's class
     gad7: float | None = None
+    session: str = field(default="", compare=False)  # its name in a manifest
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ def main() -> None:
     import typer
 
     from lowtide.cli.app import app
-    from lowtide.errors import LowtideError
+    from lowtide.errors import BadRows, LowtideError
 
     try:
         status = app(standalone_mode=False)
@@ -23,7 +23,8 @@ def main() -> None:
         sys.stdout = None  # or Python would flush it again at exit, and print a traceback
         sys.exit(1)
     except LowtideError as error:
-        complain(str(error))
+        for message in str(error).splitlines() if isinstance(error, BadRows) else [str(error)]:
+            complain(message)
         sys.exit(1)
     except typer.TyperException as error:
         complain(f"{error.format_message().rstrip('.')}. See --help.")

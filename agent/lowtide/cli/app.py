@@ -14,6 +14,10 @@ from lowtide.config import BROKER, MODEL, Settings
 from lowtide.errors import LowtideError
 
 Data = Annotated[Path, typer.Option(help="A corpus's folder, or a CSV manifest.")]
+Column = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=HEADER", help='A manifest\'s column to use, such as score="PHQ-9 total".'),
+]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -144,6 +148,7 @@ def score(
         bool, typer.Option("--explain", help="Also print each symptom with its quotes.")
     ] = False,
     transcript: Annotated[bool, typer.Option("--transcript", help="Also print the words.")] = False,
+    column: Column = None,
 ) -> None:
     """Score files, one session each, with no broker."""
     if csv and (json or explain or transcript):
@@ -152,7 +157,7 @@ def score(
     from lowtide.offline.recordings import Person
 
     output = Output("csv" if csv else "json" if json else "text", transcript, explain)
-    raise typer.Exit(0 if score_paths(settings, paths, Person(speaker, channel), output) else 1)
+    raise typer.Exit(0 if score_paths(settings, paths, Person(speaker, channel), output, column or ()) else 1)
 
 
 @app.command()
@@ -195,12 +200,13 @@ def train(
     recipe: Annotated[Path, typer.Argument(help="A TOML file, such as models/recipes/default.toml.")],
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The bundle's folder; by default bundles/NAME.")] = None,
+    column: Column = None,
 ) -> None:
     """Train a model and export its bundle."""
     with needs_extra("lab"):
         from lowtide_lab.commands.train import train
 
-    train(settings, recipe, data, out)
+    train(settings, recipe, data, out, column or ())
 
 
 @app.command()
@@ -212,12 +218,13 @@ def evaluate(
     card: Annotated[bool, typer.Option("--card", help="Also replace the bundle's model card.")] = False,
     spoken: Annotated[Path | None, typer.Option(help="The open data's answers, read aloud.")] = None,
     eatd: Annotated[Path | None, typer.Option(help="EATD-Corpus, to try the default's voice on.")] = None,
+    column: Column = None,
 ) -> None:
     """Measure a bundle on people that it has not seen."""
     with needs_extra("lab"):
         from lowtide_lab.commands.evaluate import evaluate
 
-    evaluate(settings, data, out, card=card, spoken=spoken, eatd=eatd)
+    evaluate(settings, data, out, card=card, spoken=spoken, eatd=eatd, columns=column or ())
 
 
 @app.command()
@@ -227,12 +234,13 @@ def calibrate(
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The new bundle's folder.")] = None,
     population: Annotated[str | None, typer.Option(help="Who these people are, for validated_on.")] = None,
+    column: Column = None,
 ) -> None:
     """Fit a bundle's probability and thresholds to your own labelled sessions."""
     with needs_extra("lab"):
         from lowtide_lab.commands.calibrate import calibrate
 
-    calibrate(settings, data, out, population)
+    calibrate(settings, data, out, population, column or ())
 
 
 @app.command()
@@ -255,12 +263,13 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(help="The report's folder; by default reports/comparison.")
     ] = None,
+    column: Column = None,
 ) -> None:
     """Train several recipes on the same folds, and write one report."""
     with needs_extra("lab"):
         from lowtide_lab.commands.compare import Options, compare
 
-    compare(settings, recipes, Options(data, posts, most_posts, paired, hear_with, seed), out)
+    compare(settings, recipes, Options(data, posts, most_posts, paired, hear_with, seed, column or ()), out)
 
 
 def stop_on_signals(stop: Callable[[], None]) -> None:

@@ -3,11 +3,12 @@
 import logging
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lowtide.errors import LowtideError
+from lowtide.errors import BadRows, LowtideError
 from lowtide.offline.recordings import (
     KINDS,
     SOUND_SUFFIXES,
@@ -20,12 +21,13 @@ from lowtide.offline.recordings import (
 )
 from lowtide.pipeline import Pipeline
 from lowtide.textfiles import MAX_CHARACTERS, NotText
-from lowtide.textfiles.manifests import COLUMNS, listed_path
+from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, answers, listed_path, read_rows
 from lowtide.textfiles.tables import SUFFIXES, MissingColumns, Row, read_table
-from lowtide.transcripts.layouts import is_role
+from lowtide.transcripts.layouts import Line, is_role
 
 log = logging.getLogger(__name__)
 
+ANSWERER = "Participant"
 _READ = (*SOUND_SUFFIXES, *TEXT_SUFFIXES)
 _FILE_NAME = re.compile(
     rf'.*[^\s.]({"|".join(map(re.escape, _READ))}|\.pdf|\.doc|\.rtf|\.json|\.[ct]sv)"?', re.I
@@ -40,30 +42,36 @@ class Entry:
     text: str | None = None
     person_id: str = ""  # these two come from a manifest
     visit: str = ""
+    interview: tuple[Line, ...] = ()  # a row's questions and answers
 
     def play(self, pipeline: Pipeline, person: Person) -> Playback:
         path = Path(self.file)
+        if self.interview:
+            return play_transcript(pipeline, list(self.interview), path, Person(ANSWERER))
         if self.text is not None:
             return play_transcript(pipeline, read_transcript(self.text, path), path, person)
         return play_path(pipeline, path, person)
 
 
-def list_entries(given: str) -> list[Entry]:
+def list_entries(given: str, columns: Sequence[str] = ()) -> list[Entry]:
     try:
-        return _entries(Path(given)) or [Entry(given)]
+        return _entries(Path(given), columns) or [Entry(given)]
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}"
         raise LowtideError(f"Cannot read {cause}. Check the path and its rights.") from error
 
 
-def _entries(path: Path) -> list[Entry] | None:
+def _entries(path: Path, columns: Sequence[str]) -> list[Entry] | None:
     if path.is_dir():
-        return _manifest(path / "manifest.csv") if (path / "manifest.csv").is_file() else _folder(path)
-    if path.suffix.lower() == ".txt" and path.is_file() and path.stat().st_size <= MAX_CHARACTERS:
-        with suppress(MissingColumns, NotText):  # then its content tells what it is
-            return list(map(_entry, read_table(path, COLUMNS, (("person", "speaker"), "audio"))))
-    elif path.suffix.lower() in {*SUFFIXES} - {".txt"}:
-        return _manifest(path)
+        return (
+            _manifest(path / "manifest.csv", columns) if (path / "manifest.csv").is_file() else _folder(path)
+        )
+    if path.suffix.lower() == ".txt" and not columns:
+        if path.is_file() and path.stat().st_size <= MAX_CHARACTERS:
+            with suppress(MissingColumns, NotText):  # then its content tells what it is
+                return _listed(read_table(path, COLUMNS, (PERSON, "audio")))
+    elif path.suffix.lower() in SUFFIXES:
+        return _manifest(path, columns)
     return None
 
 
@@ -83,22 +91,48 @@ def _folder(folder: Path) -> list[Entry]:
     return entries
 
 
-def _manifest(path: Path) -> list[Entry]:
+def _manifest(path: Path, columns: Sequence[str]) -> list[Entry]:
     try:
-        rows = read_table(path, COLUMNS, (("audio", "text"),))
+        rows = read_rows(path, COLUMNS, (), columns)
     except MissingColumns as error:
+        if columns:
+            raise
         raise LowtideError(
-            f"{path} is no manifest, because it has no column named audio or text. {KINDS}"
+            f"{path} is no manifest, because it has no column named audio or text. "
+            f"Choose its columns with --column text=HEADER. {KINDS}"
         ) from error
-    entries = list(map(_entry, rows))
+    entries = _listed(rows)
     is_talk = "person" not in rows[0].cells and any(is_role(row["speaker"]) for row in rows)
     if is_talk and all(entry.text is not None for entry in entries):  # a row for each turn, not each session
         return [Entry(str(path), "\n".join(f"{row['speaker']}: {row['text']}" for row in rows))]
     return entries
 
 
+def _listed(rows: list[Row]) -> list[Entry]:
+    announce_columns(rows[0])
+    if faults := [str(row.error(fault)) for row in rows if (fault := misplaced_file(row))]:
+        raise BadRows(*faults)
+    return list(map(_entry, rows))
+
+
+def misplaced_file(row: Row) -> str | None:
+    """Its name would be scored in place of its content."""
+    name = next((answer for _, answer in answers(row) if _FILE_NAME.fullmatch(answer)), None)
+    return name and f"the answer {name[:200]!r} names a file. List files under audio, one to a row."
+
+
+def interview(row: Row) -> tuple[Line, ...]:
+    """A row's answers as a transcript, with their headers as the questions."""
+    return tuple(
+        line
+        for question, answer in answers(row)
+        for line in (Line(question, "Interviewer"), *(Line(text, ANSWERER) for text in answer.splitlines()))
+        if line.text.strip()
+    )
+
+
 def _entry(row: Row) -> Entry:
     ids = row["person"] or row["speaker"], row["session"]
     if row.word("audio") or _FILE_NAME.fullmatch(row["text"]):
         return Entry(str(listed_path(row, row["audio"] if row.word("audio") else row["text"])), None, *ids)
-    return Entry(f"{row.path}:{row.line}", row["text"] if row.word("text") else "", *ids)
+    return Entry(f"{row.path}:{row.line}", row["text"] if row.word("text") else "", *ids, interview(row))

@@ -8,7 +8,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +16,7 @@ from typing import TypeVar
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from lowtide.errors import LowtideError
+from lowtide.errors import BadRows, LowtideError
 from lowtide.textfiles import read_text
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 LIMIT = 200_000_000  # characters of text, or bytes of an unpacked workbook
 _HEADER_WITHIN = 50  # rows
 _DELIMITERS = ",;\t|"
-_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+_NO_VALUE = {"", "-", "na", "n/a", "n.a.", "#n/a", "nan", "null"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
@@ -42,6 +42,8 @@ class Row:
     path: Path
     line: int
     cells: Mapping[str, str]
+    titles: Mapping[str, str] = field(default_factory=dict)  # each column's header, as the file writes it
+    unused: Mapping[str, str] = field(default_factory=dict)  # the other cells, by header
 
     def __getitem__(self, column: str) -> str:
         """The cell without its padding; empty if the table has no such column."""
@@ -70,14 +72,30 @@ class Row:
         return LowtideError(f"{self.path}, line {self.line}: {problem}")
 
 
-def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
-    """Read the rows under the first row that names the `required` columns."""
+def read_table(
+    path: Path,
+    columns: Columns,
+    required: Required,
+    chosen: Mapping[str, str] | None = None,
+    faults: list[str] | None = None,
+) -> list[Row]:
+    """Read the rows under the first row that names the `required` columns.
+
+    A `chosen` column goes by that header alone, and an empty one by none. Rows that cannot be split into
+    cells are refused together, or added to `faults` for the caller to refuse with its own.
+    """
+    chosen, found = chosen or {}, list[str]()
     needs = [(need,) if isinstance(need, str) else need for need in required]
-    names = {_key(alias): column for column, aliases in columns.items() for alias in (column, *aliases)}
+    needs += [(column,) for column, title in chosen.items() if title and (column,) not in needs]
+    picked = {_key(title): column for column, title in chosen.items() if title}
+    known = {_key(name): c for c, aliases in columns.items() if c not in chosen for name in (c, *aliases)}
+
+    def named(titles: list[str]) -> list[str | None]:
+        return [picked.get(_key(t)) or known.get(key) for t, key in zip(titles, _keys(titles), strict=True)]
 
     def lacks(cells: list[str]) -> list[tuple[str, ...]]:
-        named = set(map(names.get, _keys(cells)))
-        return [need for need in needs if named.isdisjoint(need)]
+        present = set(named(cells))
+        return [need for need in needs if present.isdisjoint(need)]
 
     is_workbook = path.suffix.lower() == ".xlsx"
     tables, nearest = [], (0, needs)
@@ -86,7 +104,7 @@ def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
             if not cells:
                 continue
             if not (lacking := lacks(cells)):
-                tables.append(list(_rows(Row(path, line, {}), cells, records, names)))
+                tables.append(list(_rows(Row(path, line, {}), cells, records, named(cells), found)))
                 break
             if len(lacking) < len(nearest[1]):
                 nearest = (line, lacking)
@@ -94,9 +112,15 @@ def read_table(path: Path, columns: Columns, required: Required) -> list[Row]:
             break
 
     if not tables:
-        wanted = "; ".join(" or ".join(need) for need in nearest[1])
+        wanted = "; ".join(
+            " or ".join(repr(chosen[c]) if chosen.get(c) else c for c in need) for need in nearest[1]
+        )
         place = f"{path}, line {nearest[0]}: the header lacks" if nearest[0] else f"{path} has no header with"
         raise MissingColumns(f"{place} these columns: {wanted}. Add or rename them.")
+    if found and (faults is None or not any(tables)):
+        raise BadRows(*found)
+    if faults is not None:
+        faults += found
     tables = [rows for rows in tables if rows]
     if not tables:
         raise LowtideError(f"{path} has no rows under its header. Add some.")
@@ -116,35 +140,49 @@ def _keys(titles: list[str]) -> list[str]:
     return [f"item {key}" if key[-1:].isdigit() and key[:-1] in series else key for key in keys]
 
 
-def _rows(header: Row, titles: list[str], records: Iterable[_Record], names: dict[str, str]) -> Iterator[Row]:
-    keys = _keys(titles)
+def _places(header: Row, titles: list[str], columns: list[str | None]) -> dict[str, int]:
     places = {}
-    for column in dict.fromkeys(names[key] for key in keys if key in names):
+    for column in dict.fromkeys(filter(None, columns)):
+        found = [at for at, each in enumerate(columns) if each == column]
         # A column's own name outranks its aliases, so that `id` may stand beside `person`.
-        found = [at for at, key in enumerate(keys) if key == _key(column)]
-        found = found or [at for at, key in enumerate(keys) if names.get(key) == column]
+        found = [at for at in found if _key(titles[at]) == _key(column)] or found
         if len(found) > 1:
-            both = " and ".join(repr(titles[at].strip()) for at in found)
-            raise header.error(f"{both} could each be {column}. Name only one {column}.")
+            both = " and ".join(repr(titles[at]) for at in found)
+            raise header.error(
+                f"{both} could each be {column}. Rename one, or give --column {column}=HEADER."
+            )
         places[column] = found[0]
+    return places
 
-    width = max(at for at, title in enumerate(titles) if title.strip()) + 1
+
+def _rows(
+    header: Row, titles: list[str], records: Iterable[_Record], columns: list[str | None], faults: list[str]
+) -> Iterator[Row]:
+    titles = [" ".join(title.translate(_INVISIBLE).split()) for title in titles]
+    places = _places(header, titles, columns)
+    used = {column: titles[at] for column, at in places.items()}
+    others = {title: at for at, title in enumerate(titles) if title and at not in places.values()}
+    width = max(at for at, title in enumerate(titles) if title) + 1
     for line, raw in records:
+        cells = [cell.translate(_INVISIBLE).strip() for cell in raw or ()] + [""] * width
+        own, unused = ({name: cells[at] for name, at in each.items()} for each in (places, others))
+        row = Row(header.path, line, own, used, unused)
         if raw is None:
-            raise Row(header.path, line, {}).error(
+            problem = (
                 f"a quote is out of place, or a cell is longer than {csv.field_size_limit():,} characters. "
                 "Put quotes around the whole cell and double those inside it, or shorten it."
             )
-        cells = [cell.translate(_INVISIBLE).strip() for cell in raw] + [""] * (width - len(raw))
-        if not any(cells) or all(_key(cells[at]) == keys[at] for at in places.values()):
+            faults.append(str(row.error(problem)))
+        elif not any(cells) or all(_key(own[column]) == _key(title) for column, title in used.items()):
             continue  # tables that were pasted together repeat their header
-        row = Row(header.path, line, {column: cells[at] for column, at in places.items()})
-        if any(cells[width:]):
-            raise row.error(
+        elif any(cells[width:]):
+            problem = (
                 "there are more cells than column names. Name every column, "
                 "and put quotes around a cell that holds the separator."
             )
-        yield row
+            faults.append(str(row.error(problem)))
+        else:
+            yield row
 
 
 def _splittings(path: Path) -> Iterator[Iterator[_Record]]:

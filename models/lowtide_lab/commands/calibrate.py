@@ -1,9 +1,10 @@
 """`lowtide calibrate`: fits a bundle's probability and thresholds to a site's own people."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from lowtide.bundle.manifest import CARD, FILES, Bundle
+from lowtide.bundle.manifest import CARD, FILES, Bundle, Manifest
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide_lab.commands.outputs import new_bundle, unused
@@ -12,20 +13,21 @@ from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.reports.card import model_card
 from lowtide_lab.features.extractor import FeatureExtractor, bundle_for
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.training.bundle.history import History, digest, warn_of_known
-from lowtide_lab.training.calibration import calibrated_on
+from lowtide_lab.training.bundle.history import History, digest, fingerprints, warn_of_known
+from lowtide_lab.training.calibration import Scored, calibrated_on
 from lowtide_lab.training.cross_validation import require_both_kinds
 
 _FEWEST = 20
 _LONGEST_NAME = 100
 
 
-def calibrate(settings: Settings, data: Path, out: Path | None, population: str | None) -> None:
-    bundle = bundle_for(settings, corpus := read_corpus(data))
+def calibrate(
+    settings: Settings, data: Path, out: Path | None, population: str | None, columns: Sequence[str] = ()
+) -> None:
+    bundle = bundle_for(settings, corpus := read_corpus(data, columns))
     history, scorer = History.read(bundle.folder), OfflineScorer.of(bundle)
-    trained_on = set(history.trained_on)
-    visits = [visit for visit in corpus.visits if digest(visit) not in trained_on]
-    warn_of_known(visit for visit in corpus.visits if digest(visit) in trained_on)
+    warn_of_known(trained := history.trained_among(corpus.visits))
+    visits = [visit for visit in corpus.visits if visit.person not in trained]
     require_both_kinds(visits, _FEWEST, "that the model was not trained on")
 
     out = out or unused(Path("bundles") / f"{bundle.manifest.name}-calibrated")
@@ -42,11 +44,30 @@ def calibrate(settings: Settings, data: Path, out: Path | None, population: str 
         assessed = {session.visit.person for session, _ in scored}
         validated_on = f"{(population or corpus.name)[:_LONGEST_NAME]} ({len(assessed)} people)"
         manifest = calibrated_on(bundle.manifest, scored).model_copy(update={"validated_on": validated_on})
+        manifest, anxiety = _with_sound_anxiety(manifest, bundle.manifest, scored)
         for name in FILES:
             shutil.copyfile(bundle.folder / name, folder / name)
         manifest = Bundle.seal(folder, manifest).manifest
         history.calibrated_on, history.scale = sorted(set(map(digest, visits))), corpus.scale
+        history.calibrated_prints = fingerprints(visits)
         history.write(folder)
-        measured = f"AUC {auc} on {validated_on}, none of whom it was trained on."
+        measured = (
+            f"AUC {auc} on {validated_on}, whose {history.known_by} are not those of its training. {anxiety}"
+        )
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
     print(f"{manifest.id} is in {out}, with thresholds {manifest.thresholds}. {measured}")
+
+
+def _with_sound_anxiety(fitted: Manifest, before: Manifest, scored: list[Scored]) -> tuple[Manifest, str]:
+    """Anxiety must pass the same two tests as depression, or it stays as it was."""
+    rated = Outcomes.of_anxiety(scored)
+    anxious, others = (len(set(rated.person[rated.depressed == kind])) for kind in (True, False))
+    if not fitted.reads_symptoms:
+        return fitted, "It gives no level for anxiety."
+    if min(anxious, others) < _FEWEST:
+        cause = f"a GAD-7 shows {anxious} anxious people and {others} others, not {_FEWEST} of each"
+    elif ((auc := measure(rated, "auc")["auc"]).low or 0) <= 0.5:
+        cause = f"it is no better than chance, with AUC {auc}"
+    else:
+        return fitted, f"Anxiety is calibrated too: AUC {auc} against the GAD-7."
+    return fitted.model_copy(update={"anxiety": before.anxiety}), f"Anxiety is not calibrated: {cause}."

@@ -17,7 +17,7 @@ from lowtide.errors import LowtideError
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.transcripts.sentences import count_words
-from lowtide_lab.commands.outputs import writable
+from lowtide_lab.commands.outputs import vacant, writable
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import names_depression, read_posts
 from lowtide_lab.dataset import Corpus, Recorded, Typed, Visit
@@ -43,12 +43,13 @@ class Options:
     paired: Path | None
     hear_with: Path | None
     seed: int
+    columns: Sequence[str] = ()  # of `data`
 
 
 def compare(settings: Settings, recipe_files: Sequence[Path], options: Options, out: Path | None) -> None:
     torch.set_num_threads(settings.threads)
     recipes = [Recipe.read(path).model_copy(update={"seed": options.seed}) for path in recipe_files]
-    out, comparison = writable(out or Path("reports") / "comparison"), _Comparison(settings, options)
+    out, comparison = writable(out or vacant(Path("reports") / "comparison")), _Comparison(settings, options)
     entries = []
     for number, recipe in enumerate(recipes, 1):
         log.info("Recipe %d of %d: %s", number, len(recipes), recipe.name)
@@ -60,7 +61,7 @@ def compare(settings: Settings, recipe_files: Sequence[Path], options: Options, 
 class _Comparison:
     def __init__(self, settings: Settings, options: Options) -> None:
         self._settings, self._options = settings, options
-        self._corpus = read_corpus(options.data, or_posts=True)
+        self._corpus = read_corpus(options.data, options.columns, or_posts=True)
         self._only_posts = self._corpus.visits[0].condition is not None
         self._hear_with = Recipe.read(options.hear_with) if options.hear_with else None
         self._default = FeatureExtractor(settings, Bundle.open(DEFAULT_BUNDLE))

@@ -1,6 +1,7 @@
 """`lowtide evaluate`: a bundle and a corpus in; JSON, a report and a model card out."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 
 from lowtide.bundle.manifest import CARD, DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
-from lowtide_lab.commands.outputs import writable
+from lowtide_lab.commands.outputs import vacant, writable
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.ablations import modalities, robustness
@@ -22,6 +23,7 @@ from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.reports.card import model_card
 from lowtide_lab.evaluation.reports.charts import charts
 from lowtide_lab.evaluation.reports.pages import html_page, markdown
+from lowtide_lab.evaluation.reports.predictions import write_predictions
 from lowtide_lab.evaluation.reports.results import READING, Group, Results
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, bundle_for
 from lowtide_lab.training.bundle.history import History
@@ -43,13 +45,22 @@ _AGES = {"under 30": 30, "30 to 44": 45, "45 to 59": 60, "60 and over": np.inf}
 
 
 def evaluate(
-    settings: Settings, data: Path, out: Path | None, *, card: bool, spoken: Path | None, eatd: Path | None
+    settings: Settings,
+    data: Path,
+    out: Path | None,
+    *,
+    card: bool,
+    spoken: Path | None,
+    eatd: Path | None,
+    columns: Sequence[str] = (),
 ) -> None:
     torch.set_num_threads(settings.threads)
     published = History.read(Bundle.open(settings.bundle or DEFAULT_BUNDLE).folder).recipe.network is not None
-    bundle = bundle_for(settings, corpus := require_two_classes(read_corpus(data, or_posts=published)))
+    bundle = bundle_for(
+        settings, corpus := require_two_classes(read_corpus(data, columns, or_posts=published))
+    )
     manifest, history = bundle.manifest, History.read(bundle.folder)
-    out = writable(out or Path("reports") / manifest.id)
+    out = writable(out or vacant(Path("reports") / manifest.id))
     card_folders = [out, writable(bundle.folder)] if card else [out]
 
     holdout = Holdout.arrange(FeatureExtractor(settings, bundle), corpus)
@@ -75,6 +86,9 @@ def evaluate(
         abstentions=Counter(r for _, p in predictions if not p.assessed for r in p.assessment.reasons),
         baselines=_measured({"this model": outcomes} | compared),
         groups=_measured(_by_sex_and_age(holdout.people, outcomes)),
+        anxiety=Group.of(rated)
+        if manifest.anxiety and len(rated := Outcomes.of_anxiety(predictions))
+        else None,
         robustness=_measured(robustness(holdout)),
         training_curves=history.curves,
         checks=checks,
@@ -84,10 +98,14 @@ def evaluate(
     title, svg = f"Evaluation of {manifest.id}", charts(results, outcomes)
     (out / "report.html").write_text(html_page(title, paragraphs + results.notes, tables, svg), "utf-8")
     (out / "results.json").write_text(results.model_dump_json(indent=2) + "\n", "utf-8")
+    write_predictions(predictions, out / "predictions.csv")
     measured = "\n\n".join([*paragraphs, markdown(tables).rstrip()])
     for folder in card_folders:
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
-    print(f"AUC {results.metrics['auc']} on {results.sessions} sessions. See {out / 'report.html'}.")
+    figures = ", ".join(
+        f"{name} {results.metrics[name.lower()]}" for name in ("AUC", "sensitivity", "specificity")
+    )
+    print(f"{figures} on {results.sessions} sessions. See {out / 'report.html'}.")
 
 
 def _measured(groups: dict[str, Outcomes]) -> dict[str, Group]:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from lowtide.bundle.manifest import FUSION, MANIFEST
@@ -16,6 +17,12 @@ def writable(folder: Path) -> Path:
     except OSError as error:
         raise LowtideError(f"Cannot write to {folder}: {error.strerror}. Give another --out.") from error
     return folder
+
+
+def vacant(default: Path) -> Path:
+    """`default`, or the first of `default-2`, `default-3`... that holds no earlier report."""
+    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
+    return next(folder for folder in chain([default], numbered) if not any(folder.glob("*")))
 
 
 def unused(default: Path) -> Path:

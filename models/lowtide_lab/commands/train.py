@@ -1,6 +1,7 @@
 """`lowtide train`: a recipe and a corpus in, a bundle out."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -18,7 +19,7 @@ from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, ke
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import EncoderRecipe, Recipe
 from lowtide_lab.training.bundle.assemble import draft_bundle, finish_bundle
-from lowtide_lab.training.bundle.history import History, digest, digest_labels
+from lowtide_lab.training.bundle.history import History, digest, digest_labels, fingerprints
 from lowtide_lab.training.calibration import calibrated_on, score_folds
 from lowtide_lab.training.cross_validation import cross_validate, mean_curves, recipe_splits
 from lowtide_lab.training.estimators import neural_estimator
@@ -27,14 +28,16 @@ from lowtide_lab.training.pretraining.alert import fit_alert
 log = logging.getLogger(__name__)
 
 
-def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -> None:
+def train(
+    settings: Settings, recipe_file: Path, data: Path, out: Path | None, columns: Sequence[str] = ()
+) -> None:
     torch.set_num_threads(settings.threads)
     recipe = Recipe.read(recipe_file)
     if recipe.network and not recipe.network.is_neural:
         raise LowtideError(
             f"A {recipe.network.head} head cannot go into a bundle. `lowtide compare` measures it."
         )
-    corpus = require_two_classes(read_corpus(data, or_posts=recipe.network is not None))
+    corpus = require_two_classes(read_corpus(data, columns, or_posts=recipe.network is not None))
     if recipe.shipped_encoder and not recipe.open_data and (keeper := keeper_of(corpus)):
         encoder = EncoderRecipe(model=keeper.manifest.encoder, hypothesis=keeper.manifest.hypothesis)
         recipe = recipe.model_copy(update={"encoder": encoder})
@@ -61,6 +64,7 @@ def train(settings: Settings, recipe_file: Path, data: Path, out: Path | None) -
             left_out_auc=round(roc_auc_score(labels, logits), 3),
             labels=digest_labels(session.visit for session in people),
             trained_on=sorted({digest(session.visit) for session in people}),
+            trained_prints=fingerprints(session.visit for session in people),
         )
         history.write(folder)
         (folder / CARD).write_text(model_card(manifest, history), "utf-8")

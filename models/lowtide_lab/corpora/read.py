@@ -1,6 +1,7 @@
 """A path to a corpus, whose kind is told from what lies there."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,12 +22,12 @@ _EXPECTED = (
 )
 
 
-def read_corpus(path: Path, *, or_posts: bool = False) -> Corpus:
+def read_corpus(path: Path, columns: Sequence[str] = (), *, or_posts: bool = False) -> Corpus:
     """With `or_posts`, a table with no person in it is taken for posts, each by someone else."""
     try:
-        corpus = _read(path)
+        corpus = _read(path, columns)
     except MissingColumns:
-        if not or_posts or path.is_dir():
+        if not or_posts or path.is_dir() or columns:
             raise
         corpus = read_posts(path)
         log.warning("%s has no person column, so each row counts as another person.", path.name)
@@ -35,12 +36,12 @@ def read_corpus(path: Path, *, or_posts: bool = False) -> Corpus:
     return replace(corpus, path=path)
 
 
-def _read(path: Path) -> Corpus:
+def _read(path: Path, columns: Sequence[str]) -> Corpus:
     try:
         if path.is_dir():
-            return _read_folder(path.resolve())
+            return _read_folder(path.resolve(), columns)
         if path.is_file() and path.suffix.lower() in SUFFIXES:
-            return read_manifest(path)
+            return read_manifest(path, columns)
         problem = "is not a corpus" if path.exists() else "does not exist"
     except OSError as error:
         raise LowtideError(
@@ -49,14 +50,18 @@ def _read(path: Path) -> Corpus:
     raise LowtideError(f"{path} {problem}. {_EXPECTED}")
 
 
-def _read_folder(folder: Path) -> Corpus:
+def _read_folder(folder: Path, columns: Sequence[str]) -> Corpus:
+    manifest = next((path for path in sorted(folder.iterdir()) if path.name.lower() == "manifest.csv"), None)
+    if columns:
+        if not manifest:
+            raise LowtideError(f"--column is for a table, and {folder} has no manifest.csv. Leave it out.")
+        return read_manifest(manifest, columns)
     if open_data.is_open_data(folder):
         return open_data.respondents(folder)
     if paths := sorted(path for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth + kept.SUFFIX)):
         return _read_kept(paths)
-    for path in sorted(folder.iterdir()):
-        if path.name.lower() == "manifest.csv":
-            return read_manifest(path)
+    if manifest:
+        return read_manifest(manifest)
 
     found = {}
     if any(daic.find(folder, daic.WOZ_TRANSCRIPT)):

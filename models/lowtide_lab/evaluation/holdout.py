@@ -33,29 +33,30 @@ class Holdout:
     @classmethod
     def arrange(cls, extractor: FeatureExtractor, corpus: Corpus) -> Self:
         history, scorer = History.read(extractor.bundle.folder), OfflineScorer.of(extractor.bundle)
-        recipe, seen = history.recipe, {*history.trained_on, *history.calibrated_on}
+        recipe, trained = history.recipe, history.trained_among(corpus.visits)
+        seen = trained | history.calibrated_among(corpus.visits)
         people = extractor.sessions(corpus.visits, "Hearing the corpus")
-        new = [session for session in people if digest(session.visit) not in seen]
-        known = [session for session in people if digest(session.visit) in seen]
-        everyone = {digest(session.visit) for session in people}
+        new = [session for session in people if session.visit.person not in seen]
+        known = [session for session in people if session.visit.person in seen]
 
         if new:
-            warn_of_known(session.visit for session in known if corpus.name != history.corpus)
+            # A corpus's own training set is expected, and no cause for a warning.
+            warn_of_known(seen if corpus.name != history.corpus else set())
             require_both_kinds([session.visit for session in new], _FEWEST, "that the model has not seen")
             whole = len({session.visit.depressed for session in known}) == 2
             splits = [(known, new)] if whole else split_by_person(new, recipe.folds, recipe.seed)
-            method = "people on whom the model was neither trained nor calibrated"
+            method = f"people whose {history.known_by} are not those of its training or calibration"
             return cls(extractor, corpus, method, splits, [scorer] * len(splits))
-        if untrained := everyone - set(history.trained_on):
-            people = [session for session in people if digest(session.visit) in untrained]
+        if untrained := [session for session in people if session.visit.person not in trained]:
+            people = untrained
             require_both_kinds([session.visit for session in people], _FEWEST, "to evaluate")
             splits = split_by_person(people, recipe.folds, recipe.seed)
             method = "the people that it was calibrated on, each with thresholds from the other folds"
             return cls(extractor, corpus, method, splits, calibrate_folds([scorer] * len(splits), splits))
-        if everyone != set(history.trained_on):
+        if set(map(digest, corpus.visits)) != set(history.trained_on):
             raise LowtideError(
-                "By their ids, these are some of the people that the model was trained on. "
-                "Give all of those, or new people under new ids."
+                "By their ids or their words, these are people that the model was trained on. "
+                "Give all of those with the same ids, or new people under new ids."
             )
         if digest_labels(corpus.visits) != history.labels:
             raise LowtideError(

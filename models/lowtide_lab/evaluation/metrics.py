@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.stats import rankdata
 
-from lowtide_lab.dataset import Scale
+from lowtide_lab.dataset import GAD, Scale
 from lowtide_lab.features.extractor import Sessions
 from lowtide_lab.networks.estimator import Array
 from lowtide_lab.training.calibration import Scored
 
 _RESAMPLES = 1000
 _PREVALENCE = 0.1
+_FEWEST_FOR_INTERVAL = 5  # people; resampling fewer gives an interval that is far too narrow
 
 
 class Figure(BaseModel):
@@ -56,6 +57,18 @@ class Outcomes:
             np.nan_to_num(scores, nan=middle),
             np.array([prediction.assessment.level for _, prediction in predictions]),
             np.array(errors),
+        )
+
+    @classmethod
+    def of_anxiety(cls, predictions: Sequence[Scored]) -> Self:
+        """Of the sessions with a GAD-7, which here stands in the place of the PHQ."""
+        rated = [(s.visit.person, s.visit.gad7, p) for s, p in predictions if s.visit.gad7 is not None]
+        return cls(
+            np.array([person for person, _, _ in rated]),
+            np.array([gad7 >= GAD.cutoff for _, gad7, _ in rated], bool),
+            np.array([prediction.anxiety_logit for _, _, prediction in rated]),
+            np.array([prediction.assessment.details.anxiety.level for _, _, prediction in rated]),
+            np.full(len(rated), np.nan),
         )
 
     @classmethod
@@ -126,13 +139,29 @@ METRICS: dict[str, Callable[[Outcomes], float]] = {
 }
 
 
+def _bases(o: Outcomes, name: str) -> list[Array]:
+    """The groups of sessions on which a metric rests."""
+    both, elevated, lower = [o.depressed, ~o.depressed], [o.level == "elevated"], [o.level == "lower"]
+    return {
+        **dict.fromkeys(("auc", "f1", "ppv_at_10_percent", "npv_at_10_percent"), both),
+        **dict.fromkeys(("sensitivity", "recall"), both[:1]),
+        **{name: [np.isfinite(o.severity_error)] for name in ("mae", "mse", "rmse")},
+        "specificity": both[1:],
+        "precision": elevated,
+        "lower_is_right": lower,
+    }.get(name, [np.ones(len(o), bool)])
+
+
 def measure(outcomes: Outcomes, *names: str) -> dict[str, Figure]:
     """The named metrics, or all."""
     samples = [outcomes.take(chosen) for chosen in resamples(outcomes.person)]
-    return {
-        name: figure(METRICS[name](outcomes), [METRICS[name](sample) for sample in samples])
-        for name in names or METRICS
-    }
+
+    def measured(name: str) -> Figure:
+        fewest = min(len(set(outcomes.person[base])) for base in _bases(outcomes, name))
+        resampled = list(map(METRICS[name], samples)) if fewest >= _FEWEST_FOR_INTERVAL else []
+        return figure(METRICS[name](outcomes), resampled)
+
+    return {name: measured(name) for name in names or METRICS}
 
 
 def auc_gain(one: Outcomes, other: Outcomes) -> Figure:
@@ -151,5 +180,7 @@ def resamples(people: Array) -> list[Array]:
 def figure(value: float, resampled: Sequence[float]) -> Figure:
     if np.isnan(value):
         return Figure(value=None)
+    if not resampled:
+        return Figure(value=round(value, 4))
     low, high = np.nanquantile(resampled, [0.025, 0.975]).round(4)
     return Figure(value=round(value, 4), low=low, high=high)

@@ -32,15 +32,15 @@ pytestmark = pytest.mark.usefixtures("models")
 RECIPE = ROOT / "models" / "recipes" / "default.toml"
 
 
-def write_manifest(path, each, is_test=0, labels=None):
-    rows = [["person", "text", "score", "sex", "age", "split"]]
+def write_manifest(path, each, is_test=0, labels=None, site=""):
+    rows = [["person", "text", "score", "sex", "age", "GAD-7", "split"]]
     for name, score in (("depressed", 17), ("well", 3)):
         passages = examples.passages("test", name) + examples.passages("test", "past")
         for index, passage in enumerate(passages[:each]):
             text = "\n".join(example.text for example in passage.examples)
             label = labels.choice([17, 3]) if labels else score
             split = "test" if index < is_test else "train"
-            rows.append([f"{name}-{index}", text, label, "fm"[index % 2], 20 + index, split])
+            rows.append([f"{site}{name}-{index}", text, label, "fm"[index % 2], 20 + index, score, split])
     with path.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return path
@@ -70,6 +70,16 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     page = (tmp_path / "report" / "report.html").read_text()
     assert "<svg" in page
     assert "src=" not in page
+    with (tmp_path / "report" / "predictions.csv").open(encoding="utf-8-sig") as file:
+        predicted = {row["person"]: row for row in csv.DictReader(file)}
+    assert set(predicted) == {f"{name}-{index}" for name in ("depressed", "well") for index in range(4)}
+    found = [predicted[f"depressed-{index}"]["level"] == "elevated" for index in range(4)]
+    assert results["metrics"]["sensitivity"] == {"value": sum(found) / 4, "low": None, "high": None}
+
+    renamed = write_manifest(tmp_path / "renamed.csv", 12, site="new ")
+    assert (
+        run_evaluate(bundle, renamed, tmp_path / "renamed")["sessions"] == 8
+    )  # it knows the rest by their words
 
     rows = [row for row in csv.reader(manifest.open()) if row[-1] != "test"]
     with manifest.open("w", newline="") as file:
@@ -89,6 +99,13 @@ def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):
         with pytest.raises(LowtideError, match=phrase):
             calibrate(Settings(), manifest, out, None)
     assert (earlier / "manifest.json").read_text() == "mine"
+
+    report = tmp_path / "reports" / Bundle.open(DEFAULT_BUNDLE).manifest.id
+    report.mkdir(parents=True)
+    (report / "results.json").write_text("mine")
+    evaluate(Settings(), write_manifest(manifest, 2), None, card=False, spoken=None, eatd=None)
+    assert (report / "results.json").read_text() == "mine"
+    assert (report.with_name(f"{report.name}-2") / "report.html").exists()
 
 
 def test_a_recording_of_two_people_teaches_nothing(models, speech):
@@ -110,6 +127,7 @@ def test_calibration_names_its_population_and_changes_the_id(tmp_path):
     assert calibrated.validated_on.startswith("Harbour clinic")
     assert calibrated.id != default.id
     assert calibrated.sha256 == default.sha256
+    assert calibrated.anxiety != default.anxiety
     assert "other folds" in run_evaluate(tmp_path / "bundle", manifest, tmp_path / "report")["method"]
 
 

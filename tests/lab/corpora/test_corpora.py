@@ -3,7 +3,8 @@ import openpyxl
 import pytest
 import soundfile
 
-from lowtide.errors import LowtideError
+from lowtide.errors import BadRows, LowtideError
+from lowtide.offline.batch import list_entries
 from lowtide.textfiles import tables
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.dataset import SDS, Clip, Recorded, Typed, Visit
@@ -255,7 +256,7 @@ def test_what_is_overruled_is_noted(study):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "has no header with these columns: person or speaker; audio or text; score or depressed"),
+        ("", "has no header with these columns: audio or text; person or speaker; score or depressed"),
         ("Title\nperson,text,bdi\na,Hi,3", "line 2: the header lacks these columns: score or depressed"),
         ("person,text,score\n", "no rows"),
         ("id,subject,text,score\n1,a,Hi,3", "line 1: 'id' and 'subject' could each be person"),
@@ -263,7 +264,7 @@ def test_what_is_overruled_is_noted(study):
         ("person,text,score\na,Hi,12,5", "line 2: there are more cells"),
         ('person,text,score\na,"Hi,3\nb,"Hello",4', "line 2: a quote is out of place"),
         ("person,text,label\na,Hi,maybe", "line 2: depressed is 'maybe'"),
-        ("person,text,score\na,Hi,", "line 2: there is no label"),
+        ("person,text,score\na,Hi,", "No row of"),
         ("person,text,score\n,Hi,3", "line 2: person is empty"),
         ("person,text,score\na,N/A,3", "line 2: there is no recording and no text"),
         ("person,text,score\na,notes.docx,3", "line 2: text names a file"),
@@ -315,6 +316,55 @@ def test_items_are_not_totals_and_an_id_survives_a_spreadsheet(tmp_path):
     rows = "speaker,text,PHQ1,PHQ8,PHQ total\n007,Low.,3,2,23\n7.0,Tired.,3,2,23\n"
     (visit,) = read_corpus(write(tmp_path / "site.csv", rows)).visits
     assert (visit.person, visit.severity) == ("7", 23)
+
+
+@pytest.mark.parametrize("header", ["PHQ-9 total", "PHQ9", "PHQ-9 (baseline)", "Total PHQ"])
+def test_a_bare_score_beside_a_phq_is_asked_about(header, tmp_path, caplog):
+    path = write(tmp_path / "site.csv", f"ID,text,Score,{header},Notes\nana,Low.,4,17,x\n")
+    assert f'--column score="{header}"' in refusal(path)
+    (visit,) = read_corpus(path, [f"score={header}", "gad7=Score"]).visits
+    assert (visit.severity, visit.gad7) == (17, 4)
+    assert f'person="ID", text="text", gad7="Score", score="{header}". Not used: "Notes"' in caplog.text
+    assert read_corpus(path, ["score=Score"]).visits[0].severity == 4
+    for flag, phrase in (("score=BDI", "lacks these columns: .*'BDI'"), ("mood=Score", "NAME=HEADER")):
+        with pytest.raises(LowtideError, match=phrase):
+            read_corpus(path, [flag])
+
+
+def test_a_score_beside_its_items_is_their_total(tmp_path):
+    path = write(
+        tmp_path / "site.csv", "id,text,PHQ1,PHQ9,PHQ-9 item 2,PHQ9_3,PHQ9 Q4,Score\nana,Low.,3,2,1,1,1,23\n"
+    )
+    assert read_corpus(path).visits[0].severity == 23
+
+
+def test_columns_of_answers_make_one_interview_for_the_lab_and_for_score(tmp_path):
+    path = write(
+        tmp_path / "site.csv",
+        "ID,Consent given?,Your age?,How is your mood?,Poor appetite?,Any worries?,Do you sleep?,PHQ-9\n"
+        "ana,yes,34,Low. Very low.,Nearly every day,NA,No,17\nben,yes,51,Fine.,Not at all,Money.,Yes,2\n",
+    )
+    asked = ("How is your mood?", "Do you sleep?")
+    assert read_corpus(path).visits[0].input == Typed(("Low. Very low.", "No"), asked)
+    assert [line.text for line in list_entries(str(path))[0].interview] == [
+        asked[0],
+        "Low. Very low.",
+        asked[1],
+        "No",
+    ]
+    chosen = read_corpus(path, ["text=do you sleep", "text=Any worries?"]).visits[1].input
+    assert chosen == Typed(("Money.", "Yes"), ("Any worries?", "Do you sleep?"))
+    assert "names a file" in refusal(write(path, "ID,How are you?,PHQ-9\nana,ana.wav,3\n"))
+
+
+def test_rows_without_a_label_are_counted_and_bad_rows_are_named_together(tmp_path):
+    rows = 'person,text,score\n1,Low.,14\n"1,000",Fine.,2\n1.000,Well.,2\n3,Hm.,NA\n4,,\n'
+    corpus = read_corpus(write(tmp_path / "site.csv", rows))
+    assert [visit.person for visit in corpus.visits] == ["1", "1,000", "1.000"]
+    assert corpus.notes == ("Left out for want of a label: 2 of 5 rows, such as line 5.",)
+    with pytest.raises(BadRows) as caught:
+        read_corpus(write(tmp_path / "site.csv", rows + "5,Hi,12,5\n6,Hi,99\n,Hi,3\n"))
+    assert [line.split(", line ")[1][0] for line in str(caught.value).splitlines()] == ["7", "8", "9"]
 
 
 def test_a_text_that_recurs_is_kept_once_or_not_at_all(tmp_path):

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Literal
@@ -37,7 +37,9 @@ class Output:
     explain: bool = False
 
 
-def score_paths(settings: Settings, paths: list[str], person: Person, output: Output) -> bool:
+def score_paths(
+    settings: Settings, paths: list[str], person: Person, output: Output, columns: Sequence[str] = ()
+) -> bool:
     """Return whether every file could be scored."""
     models, failures = Models.load(settings), []
 
@@ -49,7 +51,7 @@ def score_paths(settings: Settings, paths: list[str], person: Person, output: Ou
         _print_row(_COLUMNS)
     for path in paths:
         try:
-            entries = list_entries(path)
+            entries = list_entries(path, columns)
         except LowtideError as error:
             fail(error)
             continue

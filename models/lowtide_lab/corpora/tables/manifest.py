@@ -2,15 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from lowtide.errors import BadRows, LowtideError
+from lowtide.offline.batch import interview, misplaced_file
 from lowtide.offline.recordings import read_transcript
 from lowtide.textfiles import read_text
-from lowtide.textfiles.manifests import COLUMNS, listed_path
-from lowtide.textfiles.tables import Row, read_table
+from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, listed_path, read_rows
+from lowtide.textfiles.tables import Row
+from lowtide.transcripts.layouts import Line
 from lowtide.transcripts.parties import exchanges, pick_speaker
 from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
@@ -20,13 +24,15 @@ T = TypeVar("T")
 _COLUMNS = {
     **COLUMNS,
     "score": ("phq", "phq score", "phq total", "phq8", "phq8 score", "phq8 total", "phq9", "phq9 score",
-              "phq9 total"),
+              "phq9 total", "phq8 sum", "phq9 sum", "phq8 tot", "phq9 tot"),
+    "gad7": ("gad", "gad score", "gad total", "gad7 score", "gad7 total", "gad7 sum", "gad7 tot"),
     "depressed": ("label", "depression", "phq binary", "phq8 binary", "phq9 binary"),
     "sex": ("gender",),
     "age": ("age years",),
     "split": ("set", "subset", "partition"),
 }  # fmt: skip
-_REQUIRED = (("person", "speaker"), ("audio", "text"), ("score", "depressed"))
+_REQUIRED = (PERSON, ("score", "depressed"))
+_NO_TOTAL = re.compile(r"item|binary|date|phq[\W_]*(?:[1-7]|(?:[89][\W_]*q?|q)\d)(?!\d)", re.IGNORECASE)
 _DEPRESSED = {
     **dict.fromkeys(("yes", "y", "true", "1", "depressed"), True),
     **dict.fromkeys(("no", "n", "false", "0", "not depressed", "control"), False),
@@ -44,31 +50,65 @@ _NOT_TEXT = re.compile(r".*\.(csv|tsv|docx?|pdf|rtf|json|srt|vtt|wav|flac|ogg|mp
 class _Entry:
     row: Row
     file: Path | None
-    turns: tuple[tuple[str, str], ...]  # each with the question before it  # none in a recording
+    turns: tuple[tuple[str, str], ...]  # each with the question before it; none in a recording
     depressed: bool
     severity: float | None
     age: float | None
+    gad7: float | None
 
     @property
     def occasion(self) -> tuple[str, bool]:
         return self.row.word("session"), self.depressed
 
 
-def read_manifest(path: Path) -> Corpus:
-    rows = read_table(path, _COLUMNS, _REQUIRED)
+def read_manifest(path: Path, columns: Sequence[str] = ()) -> Corpus:
+    faults: list[str] = []
+    rows = read_rows(path, _COLUMNS, _REQUIRED, columns, faults)
+    if not any(flag.partition("=")[0].strip() == "score" for flag in columns):
+        _require_one_score(rows)
+    announce_columns(rows[0])
+    labelled = [row for row in rows if row.word("score") or row.word("depressed")]
     people: dict[str, list[_Entry]] = defaultdict(list)
     listed: dict[Path, Row] = {}
-    for row in rows:
-        _require_values(row)
-        person, entry = _person(row), _entry(row)
-        if entry.file and (first := listed.setdefault(entry.file, row)) is not row:
-            raise row.error(f"{entry.file.name!r} is also on line {first.line}. List each file once.")
-        people[person].append(entry)
+    for row in labelled:
+        with _noted_in(faults):
+            _require_values(row)
+            person, entry = _person(row), _entry(row)
+            if entry.file and (first := listed.setdefault(entry.file, row)) is not row:
+                raise row.error(f"{entry.file.name!r} is also on line {first.line}. List each file once.")
+            people[person].append(entry)
 
-    is_split = any(row.word("split") for row in rows)
-    visits = [visit for person, entries in people.items() for visit in _visits(person, entries, is_split)]
+    is_split, visits = any(row.word("split") for row in labelled), []
+    for person, entries in people.items():
+        with _noted_in(faults):
+            visits += _visits(person, entries, is_split)
+    if faults:
+        raise BadRows(*faults)
+    if not visits:
+        raise LowtideError(f"No row of {path} has a label. Fill in score or depressed.")
     name = path.resolve().parent.name if path.stem.lower() == "manifest" else path.stem
-    return Corpus(name, tuple(visits), notes=_notes([entry for group in people.values() for entry in group]))
+    return Corpus(name, tuple(visits), notes=_notes(rows, [e for group in people.values() for e in group]))
+
+
+@contextmanager
+def _noted_in(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except LowtideError as error:
+        faults.append(str(error))
+
+
+def _require_one_score(rows: list[Row]) -> None:
+    """Any questionnaire has a "Score". Beside a column that names the PHQ, it may well be another's."""
+    title, others = rows[0].titles.get("score", ""), rows[0].unused
+    has_items = any(re.fullmatch(r"phq[\W_]*1", other, re.IGNORECASE) for other in others)
+    totals = [other for other in others if "phq" in other.casefold() and not _NO_TOTAL.search(other)]
+    rivals = [total for total in totals if not (has_items and total[-1].isdigit())]
+    if rivals and title and "phq" not in title.casefold():
+        raise LowtideError(
+            f"{rows[0].path}: {title!r} and {rivals[0]!r} could each be the PHQ total. "
+            f'Say which, such as with --column score="{rivals[0]}".'
+        )
 
 
 def _require_values(row: Row) -> None:
@@ -84,7 +124,8 @@ def _person(row: Row) -> str:
         raise row.error(
             f"a spreadsheet has rounded the id to {person}. Format that column as text, and fill it in again."
         )
-    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", person)  # a spreadsheet turns 007 into 7, and pandas into 7.0
+    # A spreadsheet turns 007 into 7, and pandas into 7.0. But 7,000 and 7.000 may be thousands.
+    return re.sub(r"^0*(\d+)([.,]00?)?$", r"\1", person)
 
 
 def _sex(row: Row) -> str | None:
@@ -96,18 +137,21 @@ def _entry(row: Row) -> _Entry:
     severity, depressed = row.number("score", 0, 27), row.choice("depressed", _DEPRESSED)
     if severity is not None:
         depressed = severity >= PHQ.cutoff
-    if depressed is None:
-        raise row.error("there is no label. Fill in score or depressed, or remove the row.")
-    return _Entry(row, *_content(row), depressed, severity, row.number("age", 0, 120))
+    numbers = row.number("age", 0, 120), row.number("gad7", 0, 21)
+    return _Entry(row, *_content(row), bool(depressed), severity, *numbers)
 
 
 def _content(row: Row) -> tuple[Path | None, tuple[tuple[str, str], ...]]:
     file, text = None, row["text"]
+    if not row.word("audio") and (lines := interview(row)):
+        if fault := misplaced_file(row):
+            raise row.error(fault)
+        return None, _answers(lines, row.path)
     if row.word("audio") or re.fullmatch(r".+\.txt", text, re.IGNORECASE):
         file = _find(row, row["audio"] if row.word("audio") else text)
         if file.suffix.lower() != ".txt":
             return file, ()
-        turns = _answers(file) if read_text(file).strip() else ()
+        turns = _answers(read_transcript(read_text(file), file), file) if read_text(file).strip() else ()
     elif _NOT_TEXT.fullmatch(text):
         raise row.error("text names a file that is not a .txt. Give a .txt, or put a recording under audio.")
     else:
@@ -117,10 +161,9 @@ def _content(row: Row) -> tuple[Path | None, tuple[tuple[str, str], ...]]:
     return file, turns
 
 
-def _answers(file: Path) -> tuple[tuple[str, str], ...]:
+def _answers(lines: Sequence[Line], file: Path) -> tuple[tuple[str, str], ...]:
     """As `score` reads them: in a transcript of two parties, the other one asks."""
-    lines, asked = read_transcript(read_text(file), file), ""
-    said = exchanges(lines, pick_speaker(lines, None, file))
+    said, asked = exchanges(lines, pick_speaker(lines, None, file)), ""
     return tuple([(line.text, asked := asked if question is None else question) for question, line in said])
 
 
@@ -157,14 +200,17 @@ def _visits(person: str, entries: list[_Entry], is_split: bool) -> list[Visit]:
         severity = scores.get(entry.occasion) if entry.severity is None else entry.severity
         sessions[(*entry.occasion, severity, bool(entry.turns))].append(entry)
     visits = []
-    for (_, depressed, severity, is_typed), parts in sessions.items():
+    for (session, depressed, severity, is_typed), parts in sessions.items():
         said = (
             _typed([turn for part in parts for turn in part.turns])
             if is_typed
             else Recorded(tuple(Clip(part.file) for part in parts if part.file))
         )
         age = next((part.age for part in parts if part.age is not None), None)
-        visits.append(Visit(person, said, depressed, severity, sex, age, bool(is_test)))
+        gad7 = next((part.gad7 for part in parts if part.gad7 is not None), None)
+        visits.append(
+            Visit(person, said, depressed, severity, sex, age, bool(is_test), gad7=gad7, session=session)
+        )
     return visits
 
 
@@ -182,17 +228,24 @@ def _agreed(rows: list[Row], column: str, read: Callable[[Row], T | None], cure:
     return stated[0][1] if stated else None
 
 
-def _notes(entries: list[_Entry]) -> tuple[str, ...]:
+def _notes(rows: list[Row], entries: list[_Entry]) -> tuple[str, ...]:
     remarks = {
+        "Left out for want of a label": [
+            row for row in rows if not (row.word("score") or row.word("depressed"))
+        ],
         "The score decides where it contradicts depressed": [
-            entry for entry in entries if entry.row.choice("depressed", _DEPRESSED) == (not entry.depressed)
+            entry.row
+            for entry in entries
+            if entry.row.choice("depressed", _DEPRESSED) == (not entry.depressed)
         ],
         "The text is unused where a row also has audio": [
-            entry for entry in entries if entry.row.word("audio") and entry.row.word("text")
+            entry.row
+            for entry in entries
+            if entry.row.word("audio") and (entry.row.word("text") or interview(entry.row))
         ],
     }
     return tuple(
-        f"{remark}: {len(found)} of {len(entries)} rows, such as line {found[0].row.line}."
+        f"{remark}: {len(found)} of {len(rows)} rows, such as line {found[0].line}."
         for remark, found in remarks.items()
         if found
     )

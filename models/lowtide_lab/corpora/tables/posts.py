@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from lowtide.errors import LowtideError
+from lowtide.textfiles.manifests import announce_columns
 from lowtide.textfiles.tables import Row, read_table
 from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.dataset import Corpus, Typed, Visit
@@ -22,6 +23,7 @@ _MOST_CLASSES = 50
 
 def read_posts(path: Path) -> Corpus:
     rows = read_table(path, _COLUMNS, ("text", "class"))
+    announce_columns(rows[0])
     # A text that recurs, in any spelling of case or punctuation, would be tested on after being learned.
     copies: dict[str, list[Row]] = defaultdict(list)
     for row in rows:

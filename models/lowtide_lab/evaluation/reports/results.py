@@ -16,7 +16,7 @@ class Group(BaseModel):
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> "Group":
-        metrics = measure(outcomes, "auc", "f1", "assessed")
+        metrics = measure(outcomes, "auc", "sensitivity", "specificity", "f1", "assessed")
         return cls(sessions=len(outcomes), depressed=int(outcomes.depressed.sum()), metrics=metrics)
 
 
@@ -51,6 +51,7 @@ class Results(BaseModel):
     abstentions: dict[str, int]
     baselines: dict[str, Group]
     groups: dict[str, Group]
+    anxiety: Group | None = None  # here `depressed` counts those who reach 10 on the GAD-7
     robustness: dict[str, Group]
     training_curves: dict[str, list[float]]
     checks: list[Check]
@@ -66,7 +67,7 @@ class Results(BaseModel):
 
         def grouped(first: str, groups: dict[str, Group]) -> Table:
             rows = [[name, str(g.sessions), *map(str, g.metrics.values())] for name, g in groups.items()]
-            return [first, "Sessions", "AUC", "F1", "Assessed"], rows
+            return [first, "Sessions", "AUC", "Sensitivity", "Specificity", "F1", "Assessed"], rows
 
         marks = {True: "yes", False: "NO", None: ""}
 
@@ -80,6 +81,7 @@ class Results(BaseModel):
             "Overall": (["", "Figure"], [[title, str(self.metrics[name])] for name, title in _NAMES.items()]),
             "Baselines": grouped("Model", self.baselines),
             "By sex and age": grouped("Group", self.groups),
+            "Anxiety": grouped("Against", {"GAD-7 of 10 or more": self.anxiety} if self.anxiety else {}),
             "Robustness": grouped("Condition", self.robustness),
             "Abstentions": (["Reason", "Sessions"], [[name, str(n)] for name, n in self.abstentions.items()]),
         }
@@ -87,7 +89,8 @@ class Results(BaseModel):
 
 
 READING = (
-    "Brackets hold 95% bootstrap intervals. For the AUC, the unassessed are ranked in the middle. "
+    "Brackets hold 95% bootstrap intervals; a figure that rests on fewer than five people has none. "
+    "For the AUC, the unassessed are ranked in the middle. "
     "For accuracy, precision, sensitivity, specificity and F1, elevated is yes and every other level is no."
 )
 _NAMES = {

@@ -2,18 +2,23 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError, model_validator
 
-from lowtide.bundle.manifest import HISTORY
+from lowtide.bundle.manifest import HISTORY, sha256
 from lowtide.errors import LowtideError
-from lowtide_lab.dataset import Scale, Visit
+from lowtide.transcripts.sentences import count_words, split_sentences
+from lowtide_lab.dataset import Recorded, Scale, Typed, Visit
 from lowtide_lab.recipe import Recipe
 
 log = logging.getLogger(__name__)
+
+_DISTINCTIVE_WORDS = 8
 
 
 def digest(visit: Visit) -> str:
@@ -25,10 +30,43 @@ def digest_labels(visits: Iterable[Visit]) -> str:
     return hashlib.sha256(repr(labels).encode()).hexdigest()[:12]
 
 
-def warn_of_known(visits: Iterable[Visit]) -> None:
-    if people := len({visit.person for visit in visits}):
+def _fingerprints(visit: Visit) -> set[str]:
+    """Short digests of its recordings or its longer sentences, which tell a person under any id."""
+    if isinstance(visit.input, Recorded):
+        parts = [f"{sha256(clip.path)} {clip.spans}" for clip in visit.input.clips]
+    else:
+        turns = visit.input.turns if isinstance(visit.input, Typed) else ()
+        sentences = (sentence for turn in turns for sentence in split_sentences(turn))
+        parts = [re.sub(r"\W", "", s.casefold()) for s in sentences if count_words(s) >= _DISTINCTIVE_WORDS]
+    return {hashlib.sha256(part.encode()).hexdigest()[:8] for part in parts}
+
+
+def fingerprints(visits: Iterable[Visit]) -> list[str]:
+    """Without what several people said, such as an answer that was picked from a list."""
+    people: dict[str, set[str]] = defaultdict(set)
+    for visit in visits:
+        people[visit.person] |= _fingerprints(visit)
+    counts = Counter(each for own in people.values() for each in own)
+    return sorted(each for each, count in counts.items() if count == 1)
+
+
+def _among(visits: Sequence[Visit], ids: list[str], prints: list[str] | None) -> set[str]:
+    known_ids, known = set(ids), set(prints or ())
+
+    def repeats(visit: Visit) -> bool:
+        own = _fingerprints(visit) if known else set()
+        # One sentence among many may be a commonplace.
+        return bool(own) and len(own & known) >= min(2, len(own) / 2)
+
+    return {visit.person for visit in visits if digest(visit) in known_ids or repeats(visit)}
+
+
+def warn_of_known(people: set[str]) -> None:
+    if people:
         log.warning(
-            "Left out %d whose ids the model knows. If they are other people, give them new ids.", people
+            "Left out %d whose ids, words or recordings the model knows. "
+            "If other people have the same ids, give them new ones.",
+            len(people),
         )
 
 
@@ -41,6 +79,20 @@ class History(BaseModel):
     trained_on: list[str]  # digests of people's ids
     labels: str  # tells these people from another site's with the same ids
     calibrated_on: list[str] = []
+    # Their `fingerprints`. Version 0.1 wrote none.
+    trained_prints: list[str] | None = None
+    calibrated_prints: list[str] | None = None
+
+    def trained_among(self, visits: Sequence[Visit]) -> set[str]:
+        return _among(visits, self.trained_on, self.trained_prints)
+
+    def calibrated_among(self, visits: Sequence[Visit]) -> set[str]:
+        return _among(visits, self.calibrated_on, self.calibrated_prints)
+
+    @property
+    def known_by(self) -> str:
+        """All that can be checked. Nothing tells the same person with a new id and new words."""
+        return "ids, words and recordings" if self.trained_prints else "ids (all that this bundle records)"
 
     @model_validator(mode="before")
     @classmethod
