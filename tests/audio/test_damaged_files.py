@@ -28,6 +28,8 @@ KINDS = {
     "opus": ("ogg", "libopus", {}),
     "webm": ("webm", "libopus", {}),
     "m4a": ("mp4", "aac", {"movflags": "faststart"}),
+    "fragments": ("mp4", "aac", {"movflags": "empty_moov", "frag_duration": "500000"}),
+    "ipod": ("ipod", "aac", {}),
     "wma": ("asf", "wmav2", {}),
 }
 
@@ -80,7 +82,7 @@ def about(seconds):
     return pytest.approx(seconds, abs=0.25)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("fragments", "ipod")])
 def test_a_whole_file_loses_nothing_and_a_cut_one_says_so(kind, encode):
     data = encode(kind)
     assert heard_and_lost_s(data) == heard_and_lost_s(data + b"TAG" + bytes(125)) == (about(6), 0)
@@ -100,12 +102,24 @@ def test_sound_after_a_hole_is_heard_at_its_time(kind, count, encode):
     assert not blocks_of(data)[-1].lost
 
 
-@pytest.mark.parametrize("kind", ["mp3", "bare mp3", "aac", "wav", "opus", "flac", "m4a"])
+@pytest.mark.parametrize("kind", ["mp3", "bare mp3", "aac", "wav", "opus", "flac", "m4a", "aiff", "w64"])
 @pytest.mark.parametrize(("rate", "layout"), [(48_000, "mono"), (24_000, "stereo")])
 def test_joined_files_are_heard_whole(kind, rate, layout, encode):
     data = encode(kind, 3) + encode(kind, 2, rate, layout, hertz=(880,))
     assert heard_and_lost_s(data) == (about(5), 0)
     assert last_pitch(data) == 880
+
+
+def test_joined_files_of_two_recorders_are_heard_whole(encode):
+    assert heard_and_lost_s(encode("ipod", 3) + encode("m4a", 2)) == (about(5), 0)
+
+
+@pytest.mark.parametrize("kind", ["opus", "fragments", "flac", "mp3", "webm"])
+def test_an_end_that_was_never_written_is_reported(kind, encode):
+    data = encode(kind)
+    assert heard_and_lost_s(data) == (about(6), 0)
+    heard_s, lost_s = heard_and_lost_s(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert heard_s < 3.5 and lost_s > 2
 
 
 def test_tags_between_and_after_mp3s_are_no_loss_and_hide_no_cut(encode):

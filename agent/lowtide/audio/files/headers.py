@@ -11,9 +11,15 @@ _UNKNOWN_SIZE = 0x7FFF0000  # and above: what recorders write when they cannot s
 _TAG = re.compile(rb"\0*(ID3[\2-\4]|TAG|APETAGEX|LYRICSBEGIN)")
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0[\1\3\5\7\x09\x0b\x0d\x0f](.{4})|VBRI\0\x01.{8}(.{4})", re.DOTALL)
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-# How Ogg, FLAC, MP4, Matroska, WMA and CAF begin. FFmpeg stops, or stumbles, where that comes again.
-_OPENING = re.compile(
-    rb"OggS\0\x02\0{8}|fLaC.\0\0\x22|\0\0\0.ftyp.{4}|\x1aE\xdf\xa3.{4}|0&\xb2u.{12}|caff\0\x01\0\0", re.DOTALL
+# How Ogg, FLAC, MP4, Matroska, WMA, CAF, AIFF and Wave64 begin. FFmpeg stumbles where that comes again.
+_OPENINGS = (
+    *(
+        rb"OggS\0\x02\0{8}",
+        rb"fLaC[\0\x80]\0\0\x22",
+        rb"\0\0\0.ftyp[\w ]{4}",
+        rb"\x1aE\xdf\xa3.{1,8}B[\x82\x86]",
+    ),
+    *(rb"0&\xb2u\x8ef\xcf\x11", rb"caff\0\x01\0\0", rb"FORM.{4}AIF[FC]", rb"riff\.\x91\xcf\x11"),
 )
 _SEARCHED, _SHORTEST_PART = 1 << 16, 1024  # bytes; the tracks of one Ogg file begin closer together
 _LONGEST_OGG_PAGE = 65_307
@@ -45,10 +51,10 @@ def size_of(file: BinaryIO) -> int:
 
 def parts(file: BinaryIO) -> Iterator[Part]:
     start, size = 0, size_of(file)
-    if opening := _OPENING.match(read_at(file, 0, 16)):
+    if opening := next((each for each in _OPENINGS if re.match(each, read_at(file, 0, 16), re.DOTALL)), None):
         size -= 128 * (read_at(file, size - 128, 3) == b"TAG")  # with it, FFmpeg 7 drops a FLAC's last frames
         for at in range(0, size, _SEARCHED):
-            for found in re.finditer(re.escape(opening[0]), read_at(file, at, _SEARCHED + 16)):
+            for found in re.finditer(opening, read_at(file, at, _SEARCHED + 16), re.DOTALL):
                 if at + found.start() > start + _SHORTEST_PART:
                     yield Part(range(start, start := at + found.start()))
     while (head := read_at(file, start, 36))[:4] in (b"RIFF", b"RIFX", b"RF64") and head[8:12] == b"WAVE":
@@ -114,9 +120,22 @@ def missing_bytes(file: BinaryIO, container: str) -> int:
         return max(0, at + 12 + int.from_bytes(head[at + 4 : at + 12], signed=True) - size)
     if container == "ogg":
         tail = read_at(file, size - _LONGEST_OGG_PAGE, _LONGEST_OGG_PAGE)
-        page = tail[tail.rfind(b"OggS\0") :]
+        page = tail[max(0, tail.rfind(b"OggS\0")) :]
         segments = sum(page[26:27])
-        return max(0, 27 + segments + sum(page[27 : 27 + segments]) - len(page))
+        length = 27 + segments + sum(page[27 : 27 + segments])
+        is_last = page.startswith(b"OggS") and page[5:6] >= b"\4"
+        # Bytes after a page that is not the last were sound, or the room that a recorder had reserved for it.
+        return (
+            max(0, length - len(page))
+            if is_last or is_tag(page[length:].strip(b"\0"))
+            else abs(length - len(page))
+        )
+    if container.startswith("mov"):  # in a file of fragments, nothing after a broken one is found
+        at = 0
+        while _CHUNK_ID.match(box := read_at(file, at, 16), 4):
+            length = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
+            at = at + length if length >= 8 else size
+        return max(0, size - at) if b"mvex" in head else 0
     return 0
 
 
