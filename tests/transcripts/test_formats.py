@@ -51,6 +51,18 @@ LAYOUTS = {
     "zoom vtt": ("WEBVTT\n\n", "{s}\n00:00:0{s}.000 --> 00:00:0{s}.900\n{name}: {words}\n\n", ""),
     "srt": ("", "{s}\n00:00:0{s},000 --> 00:00:0{s},900\n{name}: <i>{words}</i>\n\n", ""),
     "meet srt": ("", "{s}\n00:00:0{s},000 --> 00:00:0{s},900\n({name})\n{words}\n\n", ""),
+    "word": ("Audio file\nvisit.m4a\nTranscript\n", "00:00:0{s} {name}\n{words}\n", ""),
+    "bare names": ("Review\n", "**{name}**\n\n{words}\n\n", ""),
+    "italics, links": ("", "[00:0{s}](https://example.org/?t={s}) *{name}:* {words}\n", ""),
+    "teams window": ("", "ZM\n\n{name}\n{s} seconds0:0{s}\n{name} 0 minutes {s} seconds\n{words}\n", ""),
+    "saved chat": ("", "00:00:0{s} From {name} to Everyone:\n\t{words}\n", ""),
+    "dashes": ("", "{name} \u2013 {words}\n", ""),
+    "frames": ("", "00;00;0{s};00 - 00;00;0{s};20\n{name}\n{words}\n\n", ""),
+    "time between": ("", "{name} [00:00:0{s}] {words} #00:00:09-1#\n", ""),
+    "csv": ("Start,Text,Speaker,Code\n", '0:0{s},"{words}",{name},hopeless\n', ""),
+    "coded": ("Speaker\tText\tNotes\n", "{name}\t{words}\tflat voice\n", ""),
+    "webex": ("WEBVTT\n\n", '{s} "{name}" (123)\n00:00:0{s}.000 --> 00:00:0{s}.900\n{words}\n\n', ""),
+    "ass": ("[Script Info]\n[Events]\n", "Dialogue: 0,0:00:0{s}.0,0:00:09.0,A,{name},0,0,0,,{words}\n", ""),
 }  # fmt: skip
 
 
@@ -67,11 +79,27 @@ def said(text, speaker=None):
 def test_names_and_times_are_never_speech(layout):
     head, row, foot = LAYOUTS[layout]
     text = head + "".join(row.format(name=n, words=w, s=s) for s, (n, w) in enumerate(TALK, 1)) + foot
-    assert said(text, "zoë MARSH") == TURNS
+    assert said(text, "zoe\u0308 MARSH") == TURNS
     assert [line.start_s for _, line in turns(text, "Zoë Marsh")] == ([2, 4] if "{s}" in row else [None] * 2)
     for wrong in (None, "Zoe"):
         with pytest.raises(LowtideError, match=r': "Dr\. Okafor", "Zoë Marsh"\.'):
             turns(text, wrong)
+
+
+@pytest.mark.parametrize("row", ["{}: {}\n", "{}   0:01\n{}\n", "0:00:01.000,0:00:02.000\n({})\n{}\n\n"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "OKAFOR, Ngozi (NORTH EAST LONDON NHS FOUNDATION TRUST) (External)",
+        *("Ann [NHS]", 'Ann "Annie" Lee', "\U0001f33b Ann", "bob's phone", "+44 7700 900123", "007"),
+        *("August", "Subject", "Health visitor"),
+    ],
+)
+def test_an_odd_name_does_not_pass_its_words_to_the_other_party(name, row):
+    def talk(*names):
+        return "".join(row.format(names[at % 2], words) for at, (_, words) in enumerate(TALK))
+
+    assert said(talk(name, "Patient")) == said(talk("Doctor", name), name) == TURNS
 
 
 @pytest.mark.parametrize(
@@ -85,6 +113,14 @@ def test_names_and_times_are_never_speech(layout):
         "Yes\nNo\nNot really\nYes",
         "Honestly: awful.",
         "Overdosed: forty pills.\nI told nobody.",
+        "Suicidal: all day.\nI slept.\nSuicidal: again.",
+        "Daily Review\nWhy bother?\nSmall Wins\nNone.\n" * 2,
+        "Do you cry?\nOften\nDo you eat?\nRarely\n" * 2,
+        "[Sighs] I am low.\n[Long Pause] Why?\n[Sighs] No idea.",
+        "Goodbye. Edit: sorry.",
+        "Do you cry?\nSometimes\nDo you eat?\nRarely\nAnd sleep?\nSometimes\nWork?\nRarely\nThat is all.",
+        "1: I am low.\n2: I cannot sleep.",
+        "I feel worse since they started transcription",
         "Feel awful: all day.\nCannot cope: at all.",
     ],
 )
@@ -102,6 +138,17 @@ def test_a_diary_is_one_person_and_loses_no_word(diary):
         ("Al at reception: Pain?\nUser: No.\n" * 2, [("Pain?", "No.")] * 2),
         ("Ann: I am low.\nAnn: And tired.", [(None, "I am low."), (None, "And tired.")]),
         ("WEBVTT\n\n00:01.000 --> 00:02.000\nLow &amp;\ntired.", [(None, "Low & tired.")]),
+        ("GP: Mood? Patient: Low. GP: Sleep? Patient: Bad.", [("Mood?", "Low."), ("Sleep?", "Bad.")]),
+        ("GP: Mood?\nUser: Low.\nGP: Plan?\nUser (crying): Yes.", [("Mood?", "Low."), ("Plan?", "Yes.")]),
+        ("GP: Mood?\nUser: Low.\nGP: Plan?\n[Sobs] User: Yes.", [("Mood?", "Low."), ("Plan?", "Yes.")]),
+        ("GP: Job?\nUser:\nNurse\n[Long Pause] Was.", [("Job?", "Nurse"), (None, "[Long Pause] Was.")]),
+        ("GP   0:01\nWhen?\nUser   0:02\nAbout 4:30\nDaily.", [("When?", "About 4:30"), (None, "Daily.")]),
+        ("1\n00:00:01,000 --> 00:00:02,000\nI sleep <four, took >\n40", [(None, "I sleep <four, took > 40")]),
+        (
+            "WEBVTT\n\n00:01.000 --> 00:02.000\n \nI<c> am</c>\n\n00:02.000 --> 00:02.010\nI am\n \n\n"
+            "00:02.010 --> 00:03.000\nI am\nlow",
+            [(None, "I am"), (None, "low")],
+        ),
         ("GP: Hello.\nNurse: Any pain?\nUser: No.", [("Hello. Any pain?", "No.")]),
         ("GP: Mood?\nUser: Low.\nGP: Mm-hm. Okay.\nUser: Daily.", [("Mood?", "Low."), (None, "Daily.")]),
         ("GP: Any plan?\nUser: Um.\nGP: Go on.\nUser: Yes.", [("Any plan?", "Um."), (None, "Yes.")]),
@@ -130,6 +177,14 @@ def test_a_refusal_names_its_cause(text, speaker, phrase):
         turns(text, speaker)
 
 
+def test_a_misspelt_name_is_not_left_out_in_silence(caplog):
+    talk = "GP: Mood?\nPatient: Low.\n" * 2
+    said(talk)
+    assert not caplog.text
+    said(f"{talk}GP: Any plan?\nPatinet: Yes.")
+    assert "only once: 1" in caplog.text and "Patinet" not in caplog.text
+
+
 def test_a_very_long_turn_is_cut_at_sentence_ends():
     sentences = [f"This is sentence {number}." for number in range(60)]
     pieces = [text for _, text in said(" ".join(sentences))]
@@ -141,8 +196,8 @@ def test_word_documents(as_table):
     document, file = docx.Document(), io.BytesIO()
     document.add_heading("Review")
     if as_table:
-        table = document.add_table(0, 3)
-        for row in [("Time", "Speaker", "Text"), *(("0:01", *turn) for turn in TALK)]:
+        table = document.add_table(0, 4)
+        for row in [("Time", "Speaker", "Text", "Code"), *(("0:01", *turn, "flat\nslow") for turn in TALK)]:
             for cell, text in zip(table.add_row().cells, row, strict=True):
                 cell.text = text
     else:

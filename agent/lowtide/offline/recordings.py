@@ -19,7 +19,7 @@ from lowtide.transcripts.parties import exchanges, pick_speaker
 from lowtide.transcripts.subtitles import read_subtitles
 from lowtide.transcripts.word import read_docx
 
-TEXT_SUFFIXES = (".txt", ".md", ".vtt", ".srt", ".sbv", ".docx")
+TEXT_SUFFIXES = (".txt", ".md", ".vtt", ".srt", ".sbv", ".ass", ".docx")
 SOUND_SUFFIXES = (
     *(".wav", ".w64", ".aif", ".aiff", ".caf", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aac", ".m4a"),
     *(".mp4", ".mov", ".3gp", ".amr", ".webm", ".mka", ".mkv", ".wma", ".wmv"),

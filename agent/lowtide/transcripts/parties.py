@@ -1,14 +1,18 @@
 """Which speaker of a transcript is the person, and what the others asked them."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from lowtide.errors import LowtideError
-from lowtide.transcripts.layouts import Line, name_key
+from lowtide.transcripts.layouts import Line, is_role, name_key
 from lowtide.transcripts.sentences import split_sentences
+
+log = logging.getLogger(__name__)
 
 _PERSON = ("patient", "client", "participant", "user")
 _NAMES_SHOWN = 12
@@ -30,6 +34,13 @@ def pick_speaker(lines: Sequence[Line], wanted: str | None, name: Path) -> str |
             names.setdefault(name_key(line.speaker), line.speaker)
     shown = ", ".join(f'"{each[:60]}"' for each in list(names.values())[:_NAMES_SHOWN])
     shown += f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+    turns = Counter(key for key, _ in groupby(name_key(line.speaker or "") for line in lines))
+    # A misspelt name, or "Sertraline: forty". It may be a word that was said, so the log does not show it.
+    rare = [key for key in names if turns[key] == 1 and not is_role(key) and key != name_key(wanted or "")]
+    if rare and sum(turns[key] > 1 for key in names) > 1:
+        log.warning(
+            "%s: names that come only once: %d. Their words are not scored. Check them.", name, len(rare)
+        )
     if wanted is not None:
         if not names:
             raise LowtideError(f"{name} names no speakers. If one person said it all, leave out --speaker.")

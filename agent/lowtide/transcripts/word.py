@@ -13,6 +13,7 @@ from docx.oxml.ns import qn
 from lowtide.errors import LowtideError
 
 _MAX_XML_BYTES = 30_000_000
+_ROW_SETTINGS = (qn("w:trPr"), qn("w:tblPrEx"))
 _BODY = re.compile(r"word/document\d*\.xml")
 
 
@@ -39,6 +40,9 @@ def _rows(parent: Any) -> Iterator[str]:
         if element.tag == qn("w:p"):
             yield "".join(run.text for run in element.iter(qn("w:r")))
         elif element.tag == qn("w:tr"):
-            yield "\t".join("\n".join(_rows(cell)).strip() for cell in element)
+            # Paragraphs within a cell end their line, but not the row.
+            cells = ["\n".join(_rows(cell)).strip() for cell in element if cell.tag not in _ROW_SETTINGS]
+            is_frame = sum(map(bool, cells)) == 1 and "\n" in "".join(cells)
+            yield "".join(cells) if is_frame else "\t".join(cells).replace("\n", "\v")
         else:
             yield from _rows(element)

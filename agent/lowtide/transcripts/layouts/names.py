@@ -1,0 +1,301 @@
+"""Names in the lines of a transcript, told from the words that were said.
+
+A file marks its speakers in one way. In that place, what looks like a name is one. So is anything else that
+comes again and takes part in the talk, since people call themselves "bob's phone" and "August".
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+from lowtide.transcripts.layouts.times import STAMP, TIME, TIME_FIRST, seconds
+
+_NAME = r"(?P<name>[^-\s:?!\"\[\]](?:[^:?!\[\]]|\[[^:\[\]]{1,40}\]){0,99}?)"
+_LEAD = r"(?:>> ?|- ?|\d{1,4}[.)]? )?"
+# Teams, Otter and Zoom put the name and the time on a line of their own, above the words.
+_HEADER = re.compile(rf"\[?{_NAME}(?P<gap>\]\s*|\s+[-\u2013|]\s+|:?\s+){TIME}:?(?P<words>\s*[^\d\s:].*)?")
+_COLON = re.compile(
+    rf"{_LEAD}(?:\[[^\[\]]{{1,30}}\] )?\[?{_NAME}\]?(?:\s+{TIME})?"
+    r"\s?[:\uff1a](?!//|(?<=\d:)\d)\s*(?P<words>.*)"
+)
+_TAG = re.compile(rf"{_LEAD}(?:\[|\((?=.*\))){_NAME}[\])](?!\))\s*(?P<words>.*)")
+_DASH = re.compile(rf"{_NAME}(?: ?[-\u2013\u2014]|(?<=^[QA])\.) (?P<words>.*)")
+_ALONE = re.compile(rf"{_NAME}(?<![.,])(?P<words>)")
+_ASIDE = re.compile(r" ?(?:\(.*\)|\[.*\])")
+_ANOTHER = re.compile(
+    r"[(\[](?:\d+|doctor|nurse|therapist|host|mother|father|parent|wife|husband|partner|carer)[)\]]"
+)
+_ASKS_YOU = re.compile(r"\byour?\b[^.?]{0,200}\?", re.IGNORECASE)
+_PHONE = re.compile(r"\+?[\d(][\d*() -]{6,20}")
+_ROLE = re.compile(
+    r"(?:patient|client|participant|user|doctor|dr|gp|nurse|clinician|physician|provider|therapist|counsell?or"
+    r"|psychiatrist|psychologist|interviewer|interviewee|respondent|host|guest|caller|agent|assistant|visitor"
+    r"|worker|practitioner|(?:unknown )?speaker)(?:[ _]?\d+| [a-z])?",
+    re.IGNORECASE,
+)
+# What one person writes before a colon or a time.
+_HEADING = re.compile(
+    r"(?:(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|mon|tues?|wed|thu(?:rs?)?|fri|sat|sun|tomorrow"
+    r"|tonight|morning|afternoon|evening|night|day|week|weekend|month|later|january|february|march|july|august"
+    r"|september|october|november|december|(?:jan|feb|mar|apr|april|may|june?|jul|aug|sept?|oct|nov|dec) \d+"
+    r"|notes?|nb|n\.b|ps|p\.s|pps|edit|update|reminder|todo|summary|title|subject(?! ?\d)|topic|date|time"
+    r"|duration|location|attendees|participants|speakers|keywords|transcript|entry|diary|journal|mood|sleep"
+    r"|slept|energy|appetite|anxiety|stress|pain|weight|health|symptoms?|feelings?|thoughts?|worries|interest"
+    r"|concentration|meds|medications?|exercise|gym|food|breakfast|lunch|dinner|bed|bedtime|woke|awake|work"
+    r"|school|home|family|friends|money|weather|goals?|plans?|gratitude|grateful|highlights?|reasons?|results?"
+    r"|problems?|situation|triggers?|example|verdict|conclusion|overall|important|warning|truth|fact|honestly"
+    r"|seriously|basically|also|anyway|again|still|plus|first|second|third|finally|good|bad|best|worst|pros"
+    r"|cons|yes|no|ok|okay|well|look|listen|remember|last|next|one|quality|levels?|dear|suicid\w+|self.harm\w*"
+    r"|overdosed?|hopeless|depress\w+|yeah|yep|nope|um|uh|mm-?hmm?|right|sure|hello|thanks)(?![\w'-])",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(
+    r"[a-z]{4}\. "
+    r"|\b(?:I(?=['\u2019]| [a-z])|(?i:my|is|are|was|were|it|this|that|what|here|there|said|says|and|but)\b"
+    r"|(?:i|at|to|by|in|on|of|for|the|until|till|about|around|since|from|before|after|me|up|like)\b)"
+)
+_SENTENCE = re.compile(r"[.?!]$|\bI\b")
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    speaker: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+@dataclass(frozen=True)
+class _Label:
+    """What may be a name at the start of a line."""
+
+    name: str
+    words: str = ""
+    time: str | None = None
+
+    @property
+    def key(self) -> str:
+        return name_key(self.name)
+
+
+_Labels = Sequence[_Label | None]  # for each line
+
+
+def name_key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\u2019", "'").casefold().split())
+
+
+def is_role(name: str) -> bool:
+    return bool(_ROLE.fullmatch(name))
+
+
+def is_name(name: str) -> bool:
+    """By its spelling alone."""
+    return _is_spelled_as_name(name) and not _is_heading(name) and ":" not in name
+
+
+def find_speakers(lines: Sequence[Line]) -> list[Line]:
+    """Move names out of the words. A line with no name goes on from the one before."""
+    lines = list(_one_turn_each(lines))
+    headers, labels = _headers(lines), _labels(lines)
+    # Under headers, whatever stands before a colon was said.
+    others = sum(bool(label and not header) for label, header in zip(labels, headers, strict=True))
+    if by_header := _count(headers) >= max(1, others):
+        labels = headers
+    if not any(labels):
+        return [replace(line, text=STAMP.sub("", line.text)) for line in lines]
+
+    first = _first_spoken(labels, lines)
+    names = {label.key: label.name for label in labels if label}
+    found = [
+        line for line in lines[:first] if len(names) == 1 and (not by_header or _SENTENCE.search(line.text))
+    ]
+    speaker, start_s = None, None
+    for line, label in zip(lines[first:], labels[first:], strict=True):
+        if label:
+            times = seconds(label.time) if label.time else (line.start_s, line.end_s)
+            # "Patient (crying)" is the patient, but "Guest (2)" is another guest.
+            bare = label.key if _ANOTHER.search(label.key) else _ASIDE.sub("", label.key)
+            speaker, start_s, line = names.get(bare, label.name), times[0], Line(label.words, None, *times)
+        if words := STAMP.sub("", line.text).strip():
+            found.append(Line(words, speaker, line.start_s or start_s, line.end_s))
+    return found
+
+
+def _one_turn_each(lines: Sequence[Line]) -> Iterator[Line]:
+    """Pasted text loses line breaks, and a cue can hold two turns."""
+    labels = [_label(_COLON, line.text) for line in lines]
+    counts = Counter(label.name for label in labels if label)
+    names = {name for name, count in counts.most_common(12) if is_role(name) or (count > 1 and is_name(name))}
+    known = [*map(re.escape, names), *[rf"(?=[A-Z])(?i:{_ROLE.pattern})"] * (len(counts) == 1)]
+    turn = re.compile(rf"(?<=[.?!\u2026])(?<!\b[DM]r\.) (?=(?:- )?(?:{'|'.join(known)}): )")
+    in_a_talk = False
+    for line, label in zip(lines, labels, strict=True):
+        in_a_talk |= bool(label and label.name in names)
+        yield from (replace(line, text=text) for text in turn.split(line.text)) if in_a_talk else [line]
+
+
+def _headers(lines: Sequence[Line]) -> _Labels:
+    headers: list[_Label | None] = [None] * len(lines)
+    named, apart, is_teams = set(), set(), False
+    for at, line in enumerate(lines):
+        if not (header := _HEADER.fullmatch(line.text)):
+            continue
+        label = _Label(header["name"], (header["words"] or "").strip(), header["time"])
+        if re.fullmatch(r"\]\s*|\s{2,}", header["gap"]):
+            apart |= set() if _is_heading(label.name) else {label.key}
+            is_teams |= header["gap"] == "   " and is_name(label.name)
+        elif label.words and line.text[header.end("gap")] not in "[(":
+            continue
+        elif is_name(label.name) and not label.words[:1].islower():
+            named.add(label.key)
+        headers[at] = label
+    # Where a tool sets its times apart, "About 4:30" is an answer.
+    keys = apart if _count(_only(headers, apart)) > _count(_only(headers, named)) else apart | named
+    found = _only(headers, keys and keys | _talking(headers, lines))
+    return found if _count(found) > 1 or any(found[:1]) or is_teams else _only(headers, set())
+
+
+def _labels(lines: Sequence[Line]) -> _Labels:
+    """In the form that most lines have. Without a colon, "[Laughs]" and "Awful" could pass for people."""
+    colons, tags, dashes, alone = (
+        [_label(form, line.text) for line in lines] for form in (_COLON, _TAG, _DASH, _ALONE)
+    )
+    named = _names_only(colons, lines)
+    headings = sum(
+        bool(old and not new and _is_heading(old.name)) for old, new in zip(colons, named, strict=True)
+    )
+    named = named if _are_speakers(named, headings) else _only(named, set())
+    turns = _taking_turns(tags, lines, tagged=True), _taking_turns(dashes, lines), _taking_turns(alone, lines)
+    best = max(named, *turns, key=_count)
+    # A typist is not always consistent, but "I - I can't" is a stammer.
+    keys = {label.key for label in best if label and len(label.key) > 1}
+    forms = best, *(_only(labels, keys) for labels in (colons, tags, dashes))
+    return [next(filter(None, labels), None) for labels in zip(*forms, strict=True)]
+
+
+def _label(form: re.Pattern[str], text: str) -> _Label | None:
+    if not (label := form.fullmatch(text)):
+        return None
+    words = label["words"]
+    time = TIME_FIRST.match(words) if re.match(r"[\[(]|\d\d:[\d:]+\s+(?![AP]M)[A-Z]", words) else None
+    return _Label(
+        label["name"].strip(), words[time.end() if time else 0 :], (time or label).groupdict().get("time")
+    )
+
+
+def _count(labels: _Labels) -> int:
+    return sum(map(bool, labels))
+
+
+def _only(labels: _Labels, keys: set[str]) -> _Labels:
+    return [label if label and label.key in keys else None for label in labels]
+
+
+def _talking(labels: _Labels, lines: Sequence[Line]) -> set[str]:
+    """Those who come again, and ask another a question or answer one."""
+    counts = Counter(label.key for label in labels if label)
+    again = [(at, label.key) for at, label in enumerate(labels) if label and counts[label.key] > 1]
+    return {
+        key
+        for (_, asks), (at, answers) in pairwise(again)
+        if asks != answers and "?" in lines[at - 1].text
+        for key in (asks, answers)
+    }
+
+
+def _is_spelled_as_name(name: str) -> bool:
+    name = _ASIDE.sub("", name)
+    words = re.sub(r"\b(?:van|von|de[nrl]?|d[ai]|la|al|bin|iP\w+)\b", "", name).split()
+    capitals = bool(name) and len(words) <= 6 and not any(word[0].islower() for word in words)
+    is_job = 0 < len(words) <= 4 and is_role(words[-1]) and name[0].isupper()
+    return is_role(name) or ((capitals or is_job) and not _PROSE.search(name))
+
+
+def _is_heading(name: str) -> bool:
+    """As "Sleep", "Sun 3 May" and "2" are, and "Sleep Clinic", "School nurse" and "Sun Li" are not."""
+    if _PHONE.fullmatch(name) and not re.search(r"^\d{1,4}-\d\d?-\d{1,4}$", name):
+        return False
+    if name[0].isdigit() or not any(map(str.isalpha, name)):
+        return True
+    capitals = (word for word in name.split()[1:] if word[0].isupper() or is_role(word))
+    return bool(_HEADING.match(name) and (re.search(r"\d", name) or all(map(_HEADING.match, capitals))))
+
+
+def _names_only(labels: _Labels, lines: Sequence[Line]) -> _Labels:
+    """What does not look like a name counts if it comes again, or if every line starts with one."""
+    plain = [None if label is None or _is_heading(label.name) else label for label in labels]
+    counts, all_lines = Counter(label.key for label in plain if label), all(plain)
+    in_a_talk = any(label and counts[label.key] > 1 and is_name(label.name) for label in plain)
+
+    def is_speaker(label: _Label, before: str) -> bool:
+        count, short = counts[label.key], len(label.name.split()) <= 4 and not _PROSE.search(label.name)
+        typed_so = all_lines and len(counts) > 1 and label.name.islower()
+        if in_a_talk and count == 1 and before.endswith((",", ":")) and not is_role(label.name):
+            return False  # the sentence goes on
+        return is_name(label.name) or (count > 2 and in_a_talk) or (short and (count > 1 or typed_so))
+
+    keys = {
+        label.key
+        for at, label in enumerate(plain)
+        if label and is_speaker(label, lines[at - 1].text if at else "")
+    }
+    return _only(labels, keys | _talking(labels, lines) if in_a_talk else keys)
+
+
+def _taking_turns(labels: _Labels, lines: Sequence[Line], *, tagged: bool = False) -> _Labels:
+    """Where the form alone says little, the names must be roles, or hold a conversation from its start."""
+    if labels and labels[-1] and not labels[-1].words:
+        labels = [*labels[:-1], None]
+    counts = Counter(label.key for label in labels if label)
+    names = {label.key: label.name for label in labels if label and is_name(label.name)}
+    regulars = {key for key in names if counts[key] > 1}
+    keys = set(filter(is_role, names)) if 4 * _count(_only(labels, set(names))) >= len(lines) else set()
+    talking = _talking(_only(labels, regulars) if len(regulars) > 1 else labels, lines)
+    if regulars & talking and (any(map(is_role, talking)) or any(_ASKS_YOU.search(x.text) for x in lines)):
+        keys |= talking | regulars | set(filter(is_role, names))
+    full = {key for key, name in names.items() if " " in name or is_role(name)}
+    if opens := tagged and any(_only(labels[:1], full)):  # as Google Meet's captions do
+        keys |= full | regulars
+    labels = _only(labels, keys)
+    first = next((at for at, label in enumerate(labels) if label), 0)
+    is_late = first and (lines[first - 1].text.endswith(".") or any("?" in x.text for x in lines[:first]))
+    is_talk = len(keys) > 1 and not is_late and 10 * _count(labels) >= len(lines)
+    return labels if opens or is_talk else _only(labels, set())
+
+
+def _are_speakers(labels: _Labels, headings: int) -> bool:
+    """Whether these are people who take turns, or the odd "Mum: rang twice" of a diary."""
+    named = [label for label in labels if label]
+    names = {label.key for label in named}
+    mostly = len(named) > headings and (2 * len(named) >= len(labels) or labels[0] is not None)
+    if len(named) < 2:  # to drop a word that is no name could lose an alert
+        return mostly and (len(labels) == 1 or is_role(named[0].name))
+    if len(names) < 2:
+        return mostly or is_role(named[0].name)
+    turns = len(list(groupby(label.key for label in named)))
+    asked = any(label.words.endswith("?") for label in named[:-1])
+    return mostly or sum(map(is_role, names)) > 1 or (len(named) > headings and (asked or turns > len(names)))
+
+
+def _first_spoken(labels: _Labels, lines: Sequence[Line]) -> int:
+    """Where the talk starts, under a title and fields such as "Participant: P07"."""
+    counts = Counter(label.key for label in labels if label)
+    regulars = {name for name, count in counts.items() if count > 1}
+    return next(
+        at
+        for at, (label, line) in enumerate(zip(labels, lines, strict=True))
+        if label and (len(regulars) < 2 or label.key in regulars or not _is_field(label, line))
+    )
+
+
+def _is_field(label: _Label, line: Line) -> bool:
+    return (
+        line.start_s is None
+        and bool(label.words)
+        and _is_spelled_as_name(label.words)
+        and label.words[-1].isalnum()
+    )
