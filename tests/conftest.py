@@ -67,6 +67,7 @@ def page(chromium):
     """It fails the test on any error of a script, and on any request beyond loopback."""
     expect.set_options(timeout=PATIENCE_S * 1000)
     page, faults = chromium.new_page(viewport={"width": 1280, "height": 800}), []
+    page.set_default_timeout(PATIENCE_S * 1000)
     page.on("pageerror", faults.append)
     page.on(
         "request", lambda request: request.url.startswith("http://127.0.0.1") or faults.append(request.url)

@@ -8,12 +8,11 @@ import json
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from lowtide.backend.storage import database as tables
 from lowtide.protocol.messages import WITHDRAWN_SEQ
-from rig import LOWTIDE, Collector, Mosquitto, Postgres, Subscriber, eventually
+from rig import LOWTIDE, PATIENCE_S, Collector, Mosquitto, Postgres, Subscriber, eventually
 
 
 def run(url, folder, devices, rate, seconds):
@@ -37,14 +36,16 @@ def run(url, folder, devices, rate, seconds):
         ended = time.monotonic()
         eventually(lambda: witness.count >= sent)
         database, owed = tables.Database(url, create=False), facts_sent(witness)
-        with suppress(AssertionError):
-            eventually(lambda: owed <= facts_stored(database))
+        deadline = time.monotonic() + PATIENCE_S
+        # One reading: a collector that is still catching up can put an older status back for a moment.
+        while not owed <= (stored := facts_stored(database)) and time.monotonic() < deadline:
+            time.sleep(0.02)
         return {
             "sent": sent,
             "messages a second": round(sent / (ended - began)),
             "seconds to catch up and be counted": round(time.monotonic() - ended, 1),
-            "lost": len(owed - facts_stored(database)),
-            "stored but withdrawn or never sent": len(facts_stored(database) - owed),
+            "lost": len(owed - stored),
+            "stored but withdrawn or never sent": len(stored - owed),
         }
 
 

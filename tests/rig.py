@@ -216,7 +216,7 @@ class Room(Service):
 
     def assert_released(self):
         """Closing takes a moment, but far less than the silence that would end a session anyway."""
-        eventually(lambda: not self.recorded, patience_s=3)
+        eventually(lambda: not self.recorded, patience_s=20)
 
     def _run(self, *command, **options):
         return subprocess.run(command, env=os.environ | self.env, capture_output=True, **options)

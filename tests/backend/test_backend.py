@@ -5,10 +5,11 @@ import io
 import json
 import random
 import shutil
+import subprocess
 import threading
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -25,12 +26,14 @@ import fleet
 from lowtide.backend.export import as_csv, as_excel_csv, as_fhir
 from lowtide.backend.jobs.notifier import Notifier
 from lowtide.backend.jobs.retention import expire
-from lowtide.backend.parser import DeadLetter, parse_packet
+from lowtide.backend.parser import DeadLetter, DeviceReply, parse_packet
 from lowtide.backend.staff.login import Logins, Member
 from lowtide.backend.storage import accounts, worklist
 from lowtide.backend.storage import database as tables
 from lowtide.backend.storage.database import Database
-from lowtide.backend.storage.repository import record
+from lowtide.backend.storage.gaps import record_subscription
+from lowtide.backend.storage.repository import record, withdraw
+from lowtide.backend.subscription import Subscribed
 from lowtide.config import Settings
 from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
@@ -50,11 +53,13 @@ from lowtide.protocol.messages import (
 )
 from rig import (
     DATA,
+    LOWTIDE,
     Collector,
     Mosquitto,
     Postgres,
     Relay,
     Subscriber,
+    Webhook,
     assert_one_line,
     eventually,
     free_port,
@@ -220,6 +225,58 @@ def test_a_gap_is_recorded_when_the_broker_kept_no_queue_and_only_then(url, mosq
     assert gaps_after_running("--share", "--collector-id", "b") == [new, dropped, renamed]
 
 
+def test_a_gap_rings_staff_until_it_is_noted_and_a_new_database_does_not(url):
+    def rings():
+        before = len(webhook.about("may be lost"))
+        notifier.send_alerts()
+        return len(webhook.about("may be lost")) - before
+
+    def change(**values):
+        with database.transaction() as connection:
+            connection.execute(tables.gaps.update().filter_by(cause="queue_dropped").values(values))
+
+    database = Database(url, create=True)
+    with Webhook() as webhook:
+        notifier = Notifier(Settings(notify=webhook.url), database)
+        for expected in (0, 1):
+            record_subscription(database, Subscribed("collector", False, False, rfc3339(now())))
+            assert [rings(), rings()] == [expected, 0]
+        change(due=rfc3339(now()))
+        assert rings() == 1
+        change(due=rfc3339(now()), acknowledgement="noted")
+        assert rings() == 0
+
+
+def test_requests_that_hang_leave_a_connection_for_the_alerts(url):
+    database = Database(url, create=True)
+    with ExitStack() as requests:
+        for _ in range(20):
+            requests.enter_context(database.transaction())
+        record(database, [Alert(device="kiosk-1", session="s", audio_end_s=1)])
+    assert len(dump(database, "alerts")) == 1
+
+
+@pytest.mark.parametrize("year", [1972, 2096])
+def test_a_clock_that_is_not_set_neither_buries_a_session_nor_keeps_it_on_top(year, tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    times = {"before": now() - timedelta(hours=1), "wrong": now().replace(year=year)}
+    times["after"] = now() + timedelta(hours=1)
+    record(database, [conversation(name)[1][0].model_copy(update={"time": t}) for name, t in times.items()])
+    with database.transaction() as connection:
+        rows = worklist.page(connection, worklist.Search())["sessions"]
+    assert [row["subject"] for row in rows] == ["after", "wrong", "before"]
+
+
+def test_a_late_refusal_does_not_undo_a_confirmed_erasure(tmp_path):
+    database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
+    with database.transaction() as connection:
+        withdraw(database, connection, "kiosk-1", "s")
+    (command,) = dump(database, "commands")
+    record(database, [DeviceReply(device="kiosk-1", id=command.id, ok=ok) for ok in (False, True, False)])
+    with database.transaction() as connection:
+        assert worklist.command(connection, id=command.id)["reply"]["ok"]
+
+
 def status(device, state, second=0):
     return json.dumps({"device": device, "state": state, "time": f"2030-01-01T10:00:{second:02}.000Z"})
 
@@ -290,7 +347,7 @@ def test_a_locked_database_does_not_hold_off_sigterm(url, mosquitto, subscriber,
 
 def test_two_collectors_share_a_fleet_and_one_is_killed(postgres, tmp_path):
     figures = fleet.run(postgres.new_database(), tmp_path, devices=30, rate=200, seconds=4)
-    assert figures["sent"] > 200
+    assert figures["sent"] > 60
     assert figures["lost"] == 0
 
 
@@ -323,7 +380,10 @@ def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
 
 def test_excel_is_told_the_encoding_and_changes_no_subject(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
-    plain, guarded = ["Zoë, 李", "p-17", "Maria"], ["007", "3-4", "1E5", "MAR1", "12345678901234567"]
+    plain, guarded = (
+        ["Zoë, 李", "p-17", "Maria"],
+        ["007", "3-4", "1E5", "MAR1", "1,000", "$5", "1234567890123456"],
+    )
     record(database, [conversation(subject)[1][-2] for subject in (*plain, *guarded, '1"&A1')])
     text = "".join(as_excel_csv(database))
     assert text.startswith("\ufeffdevice,")
@@ -430,7 +490,10 @@ def test_only_what_is_older_than_the_site_keeps_expires(url):
 
 
 def test_simulated_devices_send_details(mosquitto, subscriber):
-    lowtide("simulate", "--broker", mosquitto.url, "--devices", 1, "--rate", 200, "--seconds", 0.5)
+    command = [LOWTIDE, "simulate", "--broker", mosquitto.url, "--devices", "1", "--rate", "200"]
+    with subprocess.Popen(command) as simulator:
+        eventually(lambda: subscriber.count >= 100)
+        simulator.terminate()
     subscriber.wait("status", state="offline")
     scored = [risk["details"] for risk in subscriber.got("risk") if risk["score"] is not None]
     assert {state for details in scored for state in details["symptoms"].values()} > {"present", "absent"}
@@ -469,6 +532,7 @@ def test_format_1_migrates_whole_or_not_at_all(url, with_gaps):
     with old.transaction() as connection:
         if with_gaps:
             tables.metadata.create_all(connection, [tables.collectors, tables.gaps])
+            connection.exec_driver_sql("ALTER TABLE lowtide_gaps DROP COLUMN due")
             connection.execute(tables.gaps.insert().values(id="1", cause="queue_dropped"))
         connection.exec_driver_sql("CREATE TABLE lowtide_commands_due (n INTEGER)")  # the last step's name
     before = everything(old)

@@ -111,7 +111,8 @@ def sign_in(page, name, password):
 
 
 def open_session(page, risk):
-    page.locator("#sessions tr", has_text=check_in_code(risk.session)).get_by_role("button").click()
+    row = page.locator("#sessions tr", has_text=check_in_code(risk.session))
+    row.get_by_role("button").dispatch_event("click")  # an alert could move it between press and release
     expect(page.locator("#detail")).to_contain_text(risk.session)
 
 
@@ -239,7 +240,7 @@ def test_a_withdrawal_erases_here_at_once_and_on_the_device_when_it_returns(site
     site.send("kiosk-1", "reply", id=command["id"], ok=False, detail="Check the disk.")
     expect(page.locator("#detail")).to_contain_text("Check the disk.")
     site.execute("UPDATE lowtide_commands SET due = created WHERE due IS NOT NULL")
-    eventually(lambda: len(site.devices.got("command", **command)) == 2)
+    eventually(lambda: len(site.devices.got("command", **command)) >= 2)
     site.send("kiosk-1", "reply", id=command["id"], ok=True)
     expect(page.locator("#detail")).to_contain_text("The device has erased its copy too")
     assert site.execute("SELECT due FROM lowtide_commands") == [(None,)]

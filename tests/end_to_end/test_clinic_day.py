@@ -12,7 +12,18 @@ from lowtide.audio.files import load_audio
 from lowtide.backend.storage import accounts
 from lowtide.backend.storage.database import Database
 from lowtide.kiosk.script import DEFAULT_SCRIPT
-from rig import DATA, Collector, Device, Postgres, Webhook, certify, eventually, free_port, shipped_broker
+from rig import (
+    DATA,
+    PATIENCE_S,
+    Collector,
+    Device,
+    Postgres,
+    Webhook,
+    certify,
+    eventually,
+    free_port,
+    shipped_broker,
+)
 
 NURSE, PASSWORD, SUBJECT = "Nurse Okafor", "her own phrase", "p-1042"
 
@@ -63,6 +74,7 @@ def hesitantly(names):
 def test_from_readying_the_kiosk_through_hesitant_speech_to_the_staff_page_and_erasure(clinic, room, page):
     kiosk_url, staff_url, device, webhook, database = clinic
     staff = page.context.browser.new_page()
+    staff.set_default_timeout(PATIENCE_S * 1000)
     staff.goto(staff_url)
     staff.get_by_label("Your name").fill(NURSE)
     staff.locator("#login").get_by_label("Password").fill(PASSWORD)

@@ -82,6 +82,7 @@ def test_every_command_and_refusal(mosquitto, subscriber, room, tmp_path):
         last = subscriber.command("start", consent=True)["session"]
         assert device.stop() == 0
         subscriber.wait("risk", session=last, ended_by="shutdown")
+        subscriber.wait_state("offline")
         device.start()
         subscriber.wait_state("idle")
         assert subscriber.command("start", id="one", consent=True) == first

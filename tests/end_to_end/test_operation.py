@@ -48,6 +48,7 @@ def test_a_microphone_that_is_not_read_loses_sound_and_keeps_time(room, monkeypa
     monkeypatch.setattr(microphone, "BACKLOG_S", 0.5)
     source, blocks = microphone.Microphone(None), []
     source.open(resume=False)
+    eventually(lambda: source.backlog_s)
     time.sleep(2)
     assert source.backlog_s < 0.6
     eventually(lambda: blocks.append(source.read(1)) or (blocks[-1] and blocks[-1].lost))

@@ -87,7 +87,7 @@ def test_a_collector_database_opens_whole(database, mosquitto, subscriber, tmp_p
     with (
         Collector(mosquitto.url, database, tmp_path, "--port", port) as collector,
         httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", headers={"X-Lowtide": "1"}, trust_env=False
+            base_url=f"http://127.0.0.1:{port}", headers={"X-Lowtide": "1"}, trust_env=False, timeout=90
         ) as page,
     ):
         # Under another id it would leave its queue at the broker.

@@ -170,7 +170,7 @@ def test_a_whole_interview_then_a_withdrawal(kiosk, page, screenshot):
     kiosk.listens("harming yourself")
     assert CONTACT not in kiosk.text
     kiosk.pass_over()
-    kiosk.shows(CONTACT)  # they did not say no
+    kiosk.shows(CONTACT)
     kiosk.shows("Questionnaire: 1 of 8")
     kiosk.passes_axe()
     screenshot("kiosk-crisis")
@@ -210,6 +210,17 @@ def test_a_whole_interview_then_a_withdrawal(kiosk, page, screenshot):
     assert not list((state / "kept").iterdir())
     kiosk.double_tap("Finish")
     kiosk.is_cleared()
+
+
+def test_stopping_at_the_question_on_self_harm_brings_the_contacts(kiosk):
+    kiosk.open(re.sub(r'\[\[questions]]\nsymptom = "(?!mood|self_harm).*\n.*\n.*', "", DEFAULT))
+    kiosk.begin()
+    kiosk.listens("mood")
+    kiosk.hear("low")
+    kiosk.listens("harming yourself")
+    kiosk.press("Stop")
+    kiosk.shows("That is everything")
+    kiosk.shows(CONTACT)
 
 
 def test_with_a_released_script_a_pause_to_think_cuts_nobody_off_and_no_details_are_sent(kiosk, page):
@@ -426,6 +437,7 @@ def test_a_reservation_goes_only_to_the_one_person_who_claims_it(kiosk):
         kiosk.shows(check_in_code(session))
         assert ready("p-behind")["error"] == "busy"
         kiosk.press("Finish")
+        kiosk.shows("I agree")  # or the next `ready` could overtake the touch
         return kiosk.final(session)["subject"]
 
     kiosk.open()
@@ -442,10 +454,19 @@ def test_a_reservation_goes_only_to_the_one_person_who_claims_it(kiosk):
     kiosk.shows("reserved for p-1")
     kiosk.passes_axe()
     kiosk.press("Yes, it is for me")
+    kiosk.shows("I agree")
+    assert ready("p-next")["error"] == "busy"
     assert [subject_of_the_next(), subject_of_the_next()] == ["p-1", None]
 
-    ready("p-elsewhere")
+    assert ready("p-elsewhere")["ok"]
     kiosk.press("someone else")
+    assert subject_of_the_next() is None
+
+    ready("p-mistaken")
+    kiosk.press("Yes, it is for me")
+    kiosk.shows("I agree")
+    kiosk.press("someone else")
+    expect(kiosk.page.locator("#reserved-for")).to_be_hidden()
     assert subject_of_the_next() is None
 
     ready("p-gone")

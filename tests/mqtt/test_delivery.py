@@ -172,4 +172,6 @@ def test_status_comes_at_most_once_a_second_and_ends_with_the_latest(mosquitto, 
         assert device.stop() == 0
         subscriber.wait_state("offline")
     times = [datetime.fromisoformat(status["time"]).timestamp() for status in subscriber.got("status")]
+    # If the process was too slow to say offline, its will comes too, with the time of connecting.
+    times[1:] = [time for time in times[1:] if time > times[0]]
     assert min(later - earlier for earlier, later in pairwise(times)) >= 0.999

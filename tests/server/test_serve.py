@@ -57,7 +57,8 @@ def stack():
 
 
 def get(server, path):
-    return httpx.get(f"http://127.0.0.1:{server.port}/v1/{path}", headers=HEADERS, trust_env=False).json()
+    url = f"http://127.0.0.1:{server.port}/v1/{path}"
+    return httpx.get(url, headers=HEADERS, trust_env=False, timeout=90).json()
 
 
 def test_twenty_callers_get_what_each_would_alone_and_a_kill_loses_no_final(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -76,8 +76,10 @@ class CheckIn:
                 subject = offered.subject if taken else None
             else:
                 screen.show("welcome", subject=subject)
-                if agreed := await screen.wait("agree", until=lambda: reservations.waiting):
-                    return subject, agreed.keep
+                # Once claimed, the kiosk is theirs: offered the next subject, they might say yes again.
+                with reservations.occupied() if subject else nullcontext():
+                    if agreed := await screen.wait("agree", until=lambda: reservations.waiting):
+                        return subject, agreed.keep
 
     async def _start(self, subject: str | None) -> LiveSession:
         consent = self._script.consent
@@ -102,13 +104,15 @@ class CheckIn:
         number = 0
         while not live.ended_by and (question := interview.next(live.assessment)):
             number += 1
-            while not (await self._ask(live, question, number) and await self._listen(live)):
-                if live.ended_by:
-                    break
-                self._screen.show("paused")
-                await self._wait(until=lambda: live.listening or live.ended_by)
-            if question.symptom == "self_harm":  # anything but a clear no brings the contacts
-                self._crisis = self._crisis or live.assessment.details.symptoms["self_harm"] != "absent"
+            try:
+                while not (await self._ask(live, question, number) and await self._listen(live)):
+                    if live.ended_by:
+                        break
+                    self._screen.show("paused")
+                    await self._wait(until=lambda: live.listening or live.ended_by)
+            finally:
+                if question.symptom == "self_harm":  # also after Stop, or what the model took for a no
+                    self._crisis = True
         if live.ended_by in ("stop", "replaced", "silence"):
             self._last_screen = "ended"
             raise _Over

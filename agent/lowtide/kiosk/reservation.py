@@ -36,7 +36,7 @@ class Reservations:
         left_s = (command.expires - now()).total_seconds() if command.expires else LONGEST_S
         with self._lock:
             if self._check_ins or self._in_session():
-                raise Refused("busy", "Someone is using it. Try again when it shows the consent screen.")
+                raise Refused("busy", "Someone is using it. Try again when they have finished.")
             self._latest = Reservation(command.subject, time.monotonic() + min(left_s, LONGEST_S))
 
     def take(self, reservation: Reservation) -> bool:

@@ -1,9 +1,10 @@
-"""Rings staff through Apprise: for alerts until they are acknowledged, and when none could arrive."""
+"""Rings staff through Apprise: for alerts and gaps until they are acknowledged, and in an outage."""
 
 import json
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import sqlalchemy as sql
 from apprise import Apprise, NotifyType
 
-from lowtide.backend.storage.database import Database, alerts, notifiers
+from lowtide.backend.storage.database import Database, alerts, gaps, notifiers
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide.protocol.messages import check_in_code, now, rfc3339
@@ -22,6 +23,11 @@ logging.getLogger("apprise").propagate = False  # it quotes URLs, which hold sec
 
 _RETRY_S, _OUTAGE_S, _TIMEOUT_S = 30, 60, 20
 _LISTED = 10
+_ALERT = ("Lowtide: possible self-harm", "Please check on the person, then acknowledge on the staff page.")
+_GAP = (
+    "Lowtide: alerts may be missing",
+    "Please check who used a device, then press Noted on the staff page.",
+)
 
 Faults = dict[str, str | None]  # by service
 
@@ -36,23 +42,16 @@ class Notifier:
         self._sending = threading.Lock()
         # One of several collectors may leave the notifying to the others.
         self._registered = settings.share and not self._services
+        if not self._services and not settings.share:
+            log.warning("Nobody is rung for an alert. Give --notify-file.")
 
     def send_alerts(self) -> None:
-        """One notification for all that are due, so that a burst rings once."""
+        """A gap rings too: an alert that was lost in it rings nobody else."""
         if not self._registered:
             self._register()
-        if not self._services or not (due := self._claim()):
-            return
-        lines = [self._describe(alert) for alert in sorted(due, key=lambda row: row.received, reverse=True)]
-        more = [f"And {len(lines) - _LISTED} more."] if len(lines) > _LISTED else []
-        advice = "Please check on the person, then acknowledge on the staff page."
-        faults = self._send("Lowtide: possible self-harm", "\n".join([*lines[:_LISTED], *more, advice]))
-        self._record(faults)
-        if not all(faults.values()):
-            with self._database.transaction() as connection:
-                for alert in due:
-                    one = alerts.update().filter_by(device=alert.device, event_id=alert.event_id)
-                    connection.execute(one.values(due=_in(self._settings.notify_repeat_s)))
+        if self._services:
+            self._ring(alerts, sql.not_(alerts.c.acknowledged), self._describe, *_ALERT)
+            self._ring(gaps, gaps.c.acknowledgement.is_(None), _describe_gap, *_GAP)
 
     def watch(self, *, connected: bool, storing: bool) -> None:
         """It must not touch the database, which may hang."""
@@ -81,21 +80,43 @@ class Notifier:
                 connection.execute(self._database.insert(notifiers).on_conflict_do_nothing(), {"name": name})
         self._registered = True
 
-    def _claim(self) -> list[sql.Row[Any]]:
-        """Only one collector gets each alert. If it fails or dies, the alert is soon due again."""
-        due = (sql.not_(alerts.c.acknowledged), alerts.c.due <= rfc3339(now()))
+    def _ring(
+        self,
+        table: sql.Table,
+        is_open: sql.ColumnElement[bool],
+        describe: Callable[[sql.Row[Any]], str],
+        title: str,
+        advice: str,
+    ) -> None:
+        """One notification for all the rows that are due, so that a burst rings once."""
+        if not (due := self._claim(table, is_open)):
+            return
+        lines = [describe(row) for row in due]
+        more = [f"And {len(lines) - _LISTED} more."] if len(lines) > _LISTED else []
+        faults = self._send(title, "\n".join([*lines[:_LISTED], *more, advice]))
+        self._record(faults)
+        if not all(faults.values()):
+            with self._database.transaction() as connection:
+                for row in due:
+                    one = table.update().where(*(key == row._mapping[key] for key in table.primary_key))
+                    connection.execute(one.values(due=_in(self._settings.notify_repeat_s)))
+
+    def _claim(self, table: sql.Table, is_open: sql.ColumnElement[bool]) -> list[sql.Row[Any]]:
+        """The newest first. Only one collector gets each. If it fails or dies, they are soon due again."""
+        due = (is_open, table.c.due <= rfc3339(now()))
         with self._database.transaction() as connection:
             if not connection.scalar(sql.select(sql.exists().where(*due))):
                 return []  # without taking SQLite's write lock
-            claim = alerts.update().where(*due).values(due=_in(self._retry_s)).returning(alerts)
-            return list(connection.execute(claim))
+            claim = table.update().where(*due).values(due=_in(self._retry_s)).returning(table)
+            rows = connection.execute(claim).all()
+        return sorted(rows, key=lambda row: row.received if table is alerts else row.until, reverse=True)
 
     def _describe(self, row: sql.Row[Any]) -> str:
         alert = json.loads(row.body)
         kind = "Unreadable alert" if alert.get("malformed") else "Alert"
         parts = [
             f"{'Simulated alert' if alert.get('simulated') else kind} at {row.device}",
-            f"{datetime.fromisoformat(row.received).astimezone():received %d %b %H:%M %Z}",
+            f"received {_local(row.received)}",
             row.session and f"check-in {check_in_code(row.session)}",
             alert["subject"] if self._settings.notify_subject else None,
         ]
@@ -136,6 +157,14 @@ def _services(settings: Settings) -> dict[str, Apprise]:
             )
         services[f"{number} ({service.service_name})"] = Apprise(service)
     return services
+
+
+def _describe_gap(row: sql.Row[Any]) -> str:
+    return f"What devices sent from about {_local(row.since)} to {_local(row.until)} may be lost."
+
+
+def _local(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%d %b %H:%M %Z}"
 
 
 def _in(seconds: int) -> str:

@@ -107,7 +107,8 @@ def staff_app(
     def acknowledge_gap(me: Me, id: Id) -> None:
         still_open = gaps.update().filter_by(id=id, acknowledgement=None)
         with database.transaction() as connection:
-            connection.execute(still_open.values(acknowledgement=f"{rfc3339(now())} {me.name}"))
+            if connection.execute(still_open.values(acknowledgement=f"{rfc3339(now())} {me.name}")).rowcount:
+                audit(connection, me.name, "acknowledge_gap")
 
     @private.post("/test-notifiers")
     def test_notifiers() -> Faults:

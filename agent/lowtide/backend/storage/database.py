@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from lowtide.errors import LowtideError
 
 FORMAT = 2  # also the name of the newest revision in migrations/versions
+UNSET_CLOCK = "2020"  # an earlier time comes from a device that has booted without one
 _MIGRATING = 7_461_193  # any number, for PostgreSQL's advisory lock
 
 metadata = sql.MetaData()
@@ -63,7 +65,7 @@ dead_letters = _table(
     received=Text,
 )
 collectors = _table("collectors", {"client_id": Text}, shared=Boolean, received=Text)
-gaps = _table("gaps", {"id": Text}, cause=Text, since=Text, until=Text, acknowledgement=Text)
+gaps = _table("gaps", {"id": Text}, cause=Text, since=Text, until=Text, acknowledgement=Text, due=Text)
 commands = _table("commands", {"id": Text}, device=Text, session=Text, created=Text, due=Text, reply=Text)
 notifiers = _table("notifiers", {"name": Text}, tried=Text, fault=Text)
 accounts = _table("accounts", {"account": Text}, name=Text, password_hash=Text, admin=Boolean)
@@ -141,11 +143,11 @@ def _engine(text: str | None, create: bool) -> sql.Engine:
         url = sql.make_url(text) if text else sql.URL.create("sqlite", database=str(default))
     except (sql.exc.ArgumentError, ValueError) as error:
         raise LowtideError(wrong) from error
+    # No limit on connections: requests that wait on a lock must not take all of them from the alerts.
+    create_engine = partial(sql.create_engine, hide_parameters=True, max_overflow=-1)
     if url.get_backend_name() in ("postgresql", "postgres"):
         url = url.set(drivername="postgresql+psycopg")
-        return sql.create_engine(
-            url, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 10}
-        )
+        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise LowtideError(wrong)
     if not (path := Path(str(url.database))).exists():
@@ -156,6 +158,6 @@ def _engine(text: str | None, create: bool) -> sql.Engine:
             path.touch(mode=0o600)
         except OSError as error:
             raise LowtideError(f"Cannot create {path}: {error.strerror}. Give another --database.") from error
-    engine = sql.create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
+    engine = create_engine(url, connect_args={"timeout": 30})
     sql.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA secure_delete=ON"))
     return engine

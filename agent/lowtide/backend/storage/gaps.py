@@ -15,8 +15,8 @@ def record_subscription(database: Database, event: Subscribed) -> None:
         if gap := _gap_before(connection, event):
             cause, since = gap
             # One row for a new database, however many collectors start on it together.
-            row = {"id": f"{event.time} {event.client_id}" if since else cause, "cause": cause}
-            row |= {"since": since, "until": event.time}
+            id, due = (f"{event.time} {event.client_id}", event.time) if since else (cause, None)
+            row = {"id": id, "cause": cause, "since": since, "until": event.time, "due": due}
             connection.execute(database.insert(gaps).on_conflict_do_nothing(), row)
         known = {"shared": event.shared} | ({} if event.session_present else {"received": event.time})
         insert = database.insert(collectors).values(

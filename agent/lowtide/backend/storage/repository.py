@@ -9,6 +9,7 @@ import sqlalchemy as sql
 
 from lowtide.backend.parser import DeadLetter, DeviceReply, Health, Received
 from lowtide.backend.storage.database import (
+    UNSET_CLOCK,
     Database,
     alerts,
     commands,
@@ -103,9 +104,10 @@ class _Repository:
         )
 
     def replies(self, replies: list[DeviceReply]) -> None:
-        """A withdrawal stays due until it succeeds. Replies to other programs match no row."""
+        """A withdrawal is due until it succeeds, and then stays done. Replies to others match no row."""
         for reply in sorted(replies, key=lambda reply: reply.id or ""):
-            ours = commands.update().filter_by(id=reply.id, device=reply.device)
+            waiting = commands.c.due.is_not(None) | commands.c.reply.is_(None)
+            ours = commands.update().filter_by(id=reply.id, device=reply.device).where(waiting)
             answered = {"reply": reply.model_dump_json()} | ({"due": None} if reply.ok else {})
             self._connection.execute(ours.values(answered))
 
@@ -168,7 +170,8 @@ class _Repository:
         rows: dict[Key, dict[str, Any]] = {}
         for message in sorted(messages, key=lambda message: getattr(message, "seq", 0)):
             key = (message.device, message.session)
-            time = self._now if message.time > now() + _WRONG_CLOCK else rfc3339(message.time)
+            if not UNSET_CLOCK < (time := rfc3339(message.time)) <= rfc3339(now() + _WRONG_CLOCK):
+                time = self._now
             started = min(time, rows[key]["started"]) if key in rows else time
             known = {"received": self._now, "started": started, "code": check_in_code(message.session)}
             rows[key] = _latest(message) | known

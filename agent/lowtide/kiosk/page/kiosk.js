@@ -100,7 +100,7 @@ function render() {
 
   const values = { ...state, number: screen === "phq8" ? item + 1 : state.number };
   for (const node of all("[data-word]")) write(node, words[node.dataset.word].replace(/\{(\w+)\}/g, (_, name) => values[name] ?? ""));
-  $("reserved-for").hidden = !state.subject;
+  $("reserved-for").hidden = $("not-me").hidden = !state.subject;
   write("question-text", script.questions[state.index]?.text);
   write("hearing", listening ? words.listening : words.speaking);
   $("next").disabled = !listening;

@@ -11,6 +11,7 @@ const ACTIONS = {
   view_person: "Viewed a person's visits",
   export: "Exported",
   acknowledge: "Acknowledged an alert",
+  acknowledge_gap: "Noted a gap",
   reopen: "Reopened an alert",
   erase: "Erased a session",
   expire: "Erased old sessions",

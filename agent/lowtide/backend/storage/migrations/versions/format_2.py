@@ -8,7 +8,7 @@ import sqlalchemy as sql
 from alembic import op
 from sqlalchemy import Boolean, Column, Text
 
-from lowtide.backend.storage.database import search_key
+from lowtide.backend.storage.database import UNSET_CLOCK, search_key
 from lowtide.protocol.messages import check_in_code
 
 revision, down_revision = "2", "1"
@@ -33,6 +33,7 @@ def upgrade() -> None:
     for table, names in (
         ("sessions", "started code level"),
         ("alerts", "session due"),
+        ("gaps", "due"),
         ("logins", "account"),
     ):
         for name in names.split():
@@ -54,8 +55,9 @@ def _create(name: str, keys: str, texts: str, *others: Column[Any]) -> None:
 
 
 def _of_session(row: sql.Row[Any], risk: dict[str, Any]) -> dict[str, Any]:
+    time = risk.get("time", "")
     return {
-        "started": min(risk.get("time", row.received), row.received),
+        "started": time if UNSET_CLOCK < time < row.received else row.received,
         "code": check_in_code(row.session),
         "level": risk.get("level"),
         "subject_key": risk.get("subject") and search_key(risk["subject"]),
