@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from lowtide.scoring.speakers.words import Exchanges
+from lowtide.scoring.speakers.words import Exchanges, attribute
 from lowtide_lab.corpora import examples
 from lowtide_lab.corpora.open_data import bucket, callers, is_test_person, respondents
 from lowtide_lab.training.pretraining.roles import consultations
@@ -47,7 +47,7 @@ def sessions(data: Path, is_test: bool) -> dict[str, list[list[str]]]:
 
 def is_flagged(turns: list[str]) -> bool:
     exchanges = Exchanges()
-    return any(exchanges.add(turn, True) for turn in turns)
+    return any(exchanges.add(attribute(turn), True) for turn in turns)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -8,9 +9,9 @@ from hypothesis import strategies as st
 from lowtide.audio import RATE
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
-from lowtide.speech.endpointing import find_utterances
-from lowtide.transcripts.context import Context
+from lowtide.speech.endpointing import Utterance, find_utterances
 from lowtide.transcripts.sentences import count_words, split_sentences
+from rig import eventually
 
 
 def hear(models, samples, sizes=(RATE,), speculate=False):
@@ -22,6 +23,7 @@ def hear(models, samples, sizes=(RATE,), speculate=False):
         at += size
         if speculate:
             pipeline.speculate()
+            eventually(lambda: models.transcriber.queue.idle)
     return events + pipeline.flush()
 
 
@@ -49,13 +51,15 @@ def test_working_ahead_in_pauses_changes_no_event(models, excerpt):
     assert gist(hear(models, samples, [256], speculate=True)) == gist(whole)
 
 
-def test_a_speculated_utterance_is_not_transcribed_again(models, speech, monkeypatch):
+def test_a_speculated_utterance_is_not_transcribed_or_encoded_again(models, speech, monkeypatch):
     pipeline = Pipeline(models)
     for block in speech[: 6 * RATE].reshape(-1, 256):
         with monkeypatch.context() as patch:
-            patch.delattr(type(models.extractor.transcriber), "transcribe")
+            patch.setattr(models.transcriber.queue, "submit", None)
+            patch.setattr(models.extractor.encoder, "encode", None)
             pipeline.hear(block)
         pipeline.speculate()
+        eventually(lambda: models.transcriber.queue.idle)
     assert pipeline.assessment.utterances >= 1
 
 
@@ -80,17 +84,15 @@ def test_lost_audio_is_reported_and_keeps_time_right(models, speech):
     assert "audio_lost" in event.assessment.reasons
 
 
-def test_no_turn_depends_on_its_batch(models, speech):
-    batch = [
-        *find_utterances(models.silero, speech[5 * RATE : 14 * RATE]),
-        "I feel low.",
-        "The bus was late.",
-    ]
-    batch = [(said, Context("How are you?" if index % 2 else "")) for index, said in enumerate(batch)]
-    for said, turn in zip(batch, models.extractor.extract(batch), strict=True):
-        (alone,) = models.extractor.extract([said])
-        assert turn.text == alone.text
-        assert np.array_equal(turn.sentences[0].embedding, alone.sentences[0].embedding)
+def test_no_transcript_depends_on_its_batch(models, speech):
+    said = [each for each in find_utterances(models.silero, speech) if each.seconds < 4][:3]
+    noise = np.random.default_rng(0).normal(0, 0.3, RATE).astype(np.float32)
+    long = speech[int(24.1 * RATE) : int(28.5 * RATE)]
+    hurried = Utterance(0, 1, np.interp(np.arange(0, len(long), 1.2), range(len(long)), long), noise)
+    batch = [*said, replace(said[0], samples=noise), replace(said[1], samples=said[1].samples / 100), hurried]
+    together = models.transcriber._transcribe(batch)
+    assert together == list(map(models.transcriber.transcribe, batch))
+    assert len({transcript.text for transcript in together}) >= 5
 
 
 def test_the_words_decide_the_level_whether_spoken_or_typed(models, speech):

@@ -1,4 +1,4 @@
-"""Depression risk from a consenting speaker's voice and words. Start reading at `pipeline.py`."""
+"""Depression risk from a consenting speaker's voice and words. Start reading at `pipeline/`."""
 
 import os
 from importlib.metadata import version

@@ -13,7 +13,7 @@ from lowtide.audio.pushed import Pushed
 from lowtide.config import Settings
 from lowtide.device import daemon as module
 from lowtide.device.feature_store import KeptFeatures, KeptSession
-from lowtide.device.sessions import controller
+from lowtide.device.sessions import controller, live
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.features.voice import Voice
@@ -93,6 +93,7 @@ def test_an_ask_that_a_withdrawal_overtakes_is_still_answered(daemon, session):
 def test_a_typed_session_lasts_while_turns_come(daemon, session, monkeypatch, gap_s, turns, ended_by):
     passed_s, clock = 0, SimpleNamespace(monotonic=lambda: time.monotonic() + passed_s)
     monkeypatch.setattr(controller, "time", clock)
+    monkeypatch.setattr(live, "time", clock)
     monkeypatch.setattr("lowtide.audio.pushed.time", clock)
     while daemon.session(session.id):
         daemon._sessions.say(session.id, "Hello.")

@@ -20,7 +20,7 @@ from lowtide.audio.source import Block, SourceError
 from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions import controller
+from lowtide.device.sessions import controller, live
 from lowtide.mqtt.outbox import Outbox
 from lowtide.protocol.messages import WITHDRAWN_SEQ, Consent
 
@@ -85,7 +85,7 @@ class Device(RuleBasedStateMachine):
             assert self.handler.handle(command, "test") == reply
             assert (self.controller.state, set(self.controller.open), self.outbox.depth) == before
 
-    @rule(lost_s=st.sampled_from([0, 0, 2, controller.LIMIT_S]), last=st.booleans())
+    @rule(lost_s=st.sampled_from([0, 0, 2, live.LIMIT_S]), last=st.booleans())
     def sound(self, lost_s, last):
         self.source.block = Block(np.zeros(512, np.float32), lost_s * RATE, last)
         listening = self.controller.state == "listening"

@@ -142,9 +142,9 @@ def test_a_cuda_fault_keeps_its_cause_and_prints_nothing(monkeypatch, capsys):
 
 
 def test_bench_compares_both_assemblies(mosquitto):
-    parts = ("--only", "latency", "--only", "speed")
+    parts = ("--only", "latency", "--only", "speed", "--only", "callers")
     result = lowtide("bench", *parts, "--minutes", "0.1", "--broker", mosquitto.url, "--json")
     figures = json.loads(result.stdout)["figures"]
-    assert len(figures) == 3
-    assert all(figure["lowtide"] > 0 and figure["usual"] > 0 for figure in figures)
+    assert [figure["usual"] is not None for figure in figures] == [True] * 3 + [False] * 6
+    assert all(figure["lowtide"] > 0 and figure["usual"] != 0 for figure in figures)
     assert edit_distance(list("kitten"), list("sitting")) == 3

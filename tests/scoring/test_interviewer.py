@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lowtide.pipeline import Pipeline
-from lowtide.scoring.speakers.words import Exchanges, split_roles
+from lowtide.scoring.speakers.words import Exchanges, attribute, split_roles
 
 CHEERFUL_DOCTOR = [
     "I feel great, and I'm full of energy after my holiday. Have you been feeling down or hopeless?",
@@ -28,6 +28,16 @@ def test_an_interview_is_not_scored_as_one_person(models):
     assert events[3].turn.question == "Do you still enjoy things?" and not events[2].turn.counted
     assert events[-1].assessment.level == "unassessed"
     assert "several_speakers" in events[-1].assessment.reasons
+
+
+def test_an_interviewers_words_never_reach_the_encoder_as_an_answer(models, monkeypatch):
+    encoder, encoded = models.extractor.encoder, []
+    encode = encoder.encode_one
+    monkeypatch.setattr(encoder, "encode_one", lambda *pair: encoded.append(pair) or encode(*pair))
+    pipeline, text = Pipeline(models), "Do you still enjoy things? No, not really."
+    pipeline.read_ahead(text)
+    pipeline.read(text)
+    assert encoded == [("No, not really.", "Do you still enjoy things?")]
 
 
 def test_what_the_person_earned_before_the_interview_stands(models):
@@ -78,11 +88,11 @@ def test_the_alert_comes_on_the_persons_words(lines, alerts, models):
     ],
 )
 def test_a_question_that_may_be_the_persons_own_is_screened(question):
-    assert "interviewer" not in [role for role, _ in split_roles(question)]
+    assert "interviewer" not in [role for role, _ in split_roles(attribute(question))]
 
 
 def test_quoting_a_doctor_is_one_person():
     exchanges, lines = Exchanges(), []
     for question, reply in np.reshape(CHEERFUL_DOCTOR[2:] * 2, (-1, 2)):
         lines += [f'She asked, "{question}"', f"I said, {reply}", "Then she asks me.", question, reply]
-    assert not any(exchanges.add(str(line), True) for line in lines)
+    assert not any(exchanges.add(attribute(line), True) for line in lines)

@@ -48,10 +48,9 @@ def test_text_without_punctuation_is_cut_before_its_subjects():
 
 
 def test_a_question_ends_the_sentence_before_it_and_a_long_silence_does_too():
-    dialogue = Dialogue(longest_pause_s=3)
-    dialogue.said("I went out.", "I went out.", end_s=2)
+    dialogue = Dialogue(longest_pause_s=3).said("I went out.", "I went out.", end_s=2)
     assert (dialogue.context(4).previous, dialogue.context(9).previous) == ("I went out.", "")
-    dialogue.ask("How was it?", at_s=10)
+    dialogue = dialogue.asked("How was it?", at_s=10)
     assert dialogue.context(12.5) == Context("How was it?", first_answer=True, wait_s=2.5)
 
 

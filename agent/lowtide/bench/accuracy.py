@@ -1,7 +1,7 @@
 """Words and speech that each assembly misses."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from faster_whisper.vad import get_vad_model
@@ -9,21 +9,17 @@ from faster_whisper.vad import get_vad_model
 from lowtide.audio import Floats
 from lowtide.bench.clips import Clip
 from lowtide.inference.graph import Graph
-from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import FRAME, VoiceActivity
 
 _SPELLED = {"mr": "mister", "mrs": "missus", "dr": "doctor", "ok": "okay"}
 
 
-def word_error_rate(clips: Iterable[Clip], silero: Graph, transcribe: Callable[..., str]) -> float:
-    """In percent. `transcribe` is given each utterance, so both assemblies hear the same cuts."""
+def word_error_rate(pairs: Iterable[tuple[str, str]]) -> float:
+    """In percent, of what was said and what was heard."""
     errors = total = 0
-    for clip in clips:
-        said = _words(clip.words)
-        errors += edit_distance(
-            said, _words(" ".join(map(transcribe, find_utterances(silero, clip.samples))))
-        )
-        total += len(said)
+    for said, heard in pairs:
+        errors += edit_distance(_words(said), _words(heard))
+        total += len(_words(said))
     return 100 * errors / max(1, total)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.files import load_audio
@@ -13,6 +14,7 @@ from lowtide.inference.graph import Graph
 from lowtide.sample import ANSWERS, SAMPLE
 from lowtide.speech.endpointing import find_utterances
 from lowtide.textfiles import read_text
+from lowtide.transcripts.layouts import read_layout
 
 _AUDIO = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".m4a", ".webm")
 _MARGIN = RATE // 4
@@ -76,3 +78,14 @@ def talk(clips: list[Clip], seconds: float) -> Floats:
         pieces += [next(endless).samples, rng.normal(0, 3e-4, round(PAUSE_S * RATE)).astype(np.float32)]
         length += len(pieces[-2]) + len(pieces[-1])
     return np.concatenate(pieces)
+
+
+def saved(samples: Floats, folder: str) -> Path:
+    soundfile.write(path := Path(folder) / "talk.wav", samples, RATE, "FLOAT")
+    return path
+
+
+def words_beside(recording: Path) -> str | None:
+    """Its transcript, without the speakers' names."""
+    path = recording.with_suffix(".txt")
+    return " ".join(line.text for line in read_layout(read_text(path))) if path.exists() else None

@@ -4,20 +4,25 @@ import json
 import logging
 import os
 import platform
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from lowtide.audio import RATE
-from lowtide.bench import accuracy, footprint, latency
-from lowtide.bench.clips import read_clips, short_answers, talk
+from lowtide.audio import RATE, Floats
+from lowtide.audio.files import load_audio, read_audio
+from lowtide.bench import accuracy
+from lowtide.bench.clips import read_clips, saved, short_answers, talk, words_beside
+from lowtide.bench.live import footprint, latency
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
@@ -25,13 +30,17 @@ from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.embedded import embedded_broker
+from lowtide.offline.recordings import play_file
 from lowtide.pipeline import Pipeline
-from lowtide.speech.endpointing import Utterance, find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.quality import is_speech
 
 log = logging.getLogger(__name__)
 
 _LIVE_SHARE = 0.25  # of the talk is played in real time
+_CALLERS = 20
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,10 @@ class Row:
 
 
 class Bench:
-    def __init__(self, settings: Settings, broker: Broker, clips: Path | None, minutes: float) -> None:
+    def __init__(
+        self, settings: Settings, broker: Broker, clips: Path | None, recording: Path | None, minutes: float
+    ) -> None:
+        self._recording = recording
         self._settings, self._broker, self._seconds = settings, broker, 60 * minutes
         self.models = Models.load(settings)
         self._clips = read_clips(clips, self.models.silero)
@@ -55,7 +67,12 @@ class Bench:
 
     def footprint(self) -> Iterator[Row]:
         sound = np.concatenate([footprint.hush(15), talk(self._clips, 45)])
-        with footprint.daemon_process(self._settings, self._broker, sound) as daemon:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            footprint.daemon_process(
+                self._settings, self._broker, "run", input=saved(sound, folder)
+            ) as daemon,
+        ):
             yield Row("Start to idle, s", daemon.start_s)
             yield Row("CPU when idle, % of a core", daemon.cpu_percent())
             daemon.listen()
@@ -78,32 +95,51 @@ class Bench:
         sound = talk(self._clips, _LIVE_SHARE * self._seconds)
         ours = latency.lowtide_delays(self._settings, self._broker, sound)
         usual = latency.usual_delays(self._stock, self.models.silero, self._broker, sound)
-        if not ours:
-            raise LowtideError(
-                "No update arrived. Give clips of speech, and a broker that permits bench-* devices."
-            )
         for name, share in (("median", 0.5), ("p95", 0.95)):
-            figures = (1000 * float(np.quantile(delays, share)) for delays in (ours, usual))
-            yield Row(f"End of speech to receipt, {name} of {len(ours)}, ms", *figures)
+            yield Row(
+                f"End of speech to receipt, {name} of {len(ours)}, ms", _ms(ours, share), _ms(usual, share)
+            )
+
+    def callers(self) -> Iterator[Row]:
+        if not all(map(find_spec, ("fastapi", "uvicorn", "websockets"))):
+            log.warning("Callers are left out. For them, run: pip install '.[serve]'")
+            return
+        from lowtide.bench.live.callers import BEFORE_FLUSH_S, server_process
+
+        said = [each for clip in self._clips for each in find_utterances(self.models.silero, clip.samples)]
+        if not said:
+            raise LowtideError("The clips hold no speech. Give others.")
+        seconds = _LIVE_SHARE * self._seconds
+        with server_process(self._settings, self._broker, _CALLERS) as server:
+            delays = server.flush_delays(said, seconds)
+            yield Row(
+                f"Flush to update after {BEFORE_FLUSH_S} s, median of {len(delays)}, ms", _ms(delays, 0.5)
+            )
+            for count, who in ((1, "One caller"), (_CALLERS, f"{_CALLERS} callers")):
+                delays = server.delays(said, count, seconds)
+                for name, share in (("median", 0.5), ("p95", 0.95)):
+                    yield Row(
+                        f"{who}: end of speech to update, {name} of {len(delays)}, ms", _ms(delays, share)
+                    )
+            yield Row("The server's peak memory, MB", footprint.peak_mb(server.pid))
 
     def speed(self) -> Iterator[Row]:
-        sound, pipeline = talk(self._clips, self._seconds), Pipeline(self.models)
-        utterances = find_utterances(self.models.silero, sound)
-        ours = _timed(lambda: pipeline.hear(sound) + pipeline.flush())
-        usual = _timed(lambda: [self._stock.transcribe(utterance.samples) for utterance in utterances])
-        seconds = len(sound) / RATE
+        with tempfile.TemporaryDirectory() as folder:
+            path, stock = self._recording or saved(talk(self._clips, self._seconds), folder), self._stock
+            seconds = sum(len(block.samples) for block in read_audio(path)) / RATE
+            ours_s, _ = _timed(lambda: list(play_file(Pipeline(self.models), path)))
+            usual_s, usual = _timed(lambda: stock.transcribe_batched(path))
         yield Row(
-            f"Speed on {seconds / 60:.1f} minutes of talk, times real time", seconds / ours, seconds / usual
+            f"Speed on a file of {seconds / 60:.1f} minutes, times real time",
+            seconds / ours_s,
+            seconds / usual_s,
         )
+        if said := self._recording and words_beside(self._recording):
+            # Again, since events do not tell an interviewer's words from those that ASR made of a noise.
+            ours = self._transcribe(load_audio(self._recording))
+            yield Row("WER on it, %", *(accuracy.word_error_rate([(said, heard)]) for heard in (ours, usual)))
 
     def accuracy(self) -> Iterator[Row]:
-        def ours(utterance: Utterance) -> str:
-            transcript = self.models.extractor.transcriber.transcribe(utterance)
-            return transcript.text if is_speech(utterance, transcript.confidence) else ""
-
-        def usual(utterance: Utterance) -> str:
-            return self._stock.transcribe(utterance.samples)
-
         silero = self.models.silero
         for name, clean in (("clips", self._clips), ("short answers", short_answers(silero))):
             for noise, clips in (
@@ -111,22 +147,37 @@ class Bench:
                 (" at 10 dB SNR", [accuracy.in_noise(clip, 10) for clip in clean]),
             ):
                 log.info("Transcribing %d %s%s.", len(clips), name, noise)
-                rates = (accuracy.word_error_rate(clips, silero, transcribe) for transcribe in (ours, usual))
+                rates = (
+                    accuracy.word_error_rate((clip.words, transcribe(clip.samples)) for clip in clips)
+                    for transcribe in (self._transcribe, self._stock.transcribe_batched)
+                )
                 yield Row(f"WER on {len(clips)} {name}{noise}, %", *rates)
         recalls = accuracy.quiet_recall(talk(self._clips, self._seconds), silero)
         yield Row("Speech found at -30 dB, % (usual: Silero alone)", *(100 * recall for recall in recalls))
+
+    def _transcribe(self, samples: Floats) -> str:
+        said = find_utterances(self.models.silero, samples)
+        heard = [future.result() for future in list(map(self.models.transcriber.queue.submit, said))]
+        return " ".join(h.text for each, h in zip(said, heard, strict=True) if is_speech(each, h.confidence))
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "footprint": Bench.footprint,
     "latency": Bench.latency,
+    "callers": Bench.callers,
     "speed": Bench.speed,
     "accuracy": Bench.accuracy,
 }
 
 
 def run_bench(
-    settings: Settings, clips: Path | None, only: list[str], minutes: float, *, as_json: bool
+    settings: Settings,
+    clips: Path | None,
+    recording: Path | None,
+    only: list[str],
+    minutes: float,
+    *,
+    as_json: bool,
 ) -> None:
     if unknown := set(only) - PARTS.keys():
         raise LowtideError(
@@ -134,7 +185,7 @@ def run_bench(
         )
     rows = []
     with nullcontext(Broker.from_settings(settings)) if settings.broker else embedded_broker() as broker:
-        bench = Bench(settings, broker, clips, minutes)
+        bench = Bench(settings, broker, clips, recording, minutes)
         for name in only or PARTS:
             log.info("Measuring %s.", name)
             rows += list(PARTS[name](bench))
@@ -154,7 +205,14 @@ def run_bench(
     print(report)
 
 
-def _timed(work: Callable[[], object]) -> float:
-    began = time.monotonic()
-    work()
-    return time.monotonic() - began
+def _ms(delays: list[float], share: float) -> float:
+    if not delays:
+        raise LowtideError(
+            "No update arrived. Give clips of speech, and a broker that permits bench-* devices."
+        )
+    return 1000 * float(np.quantile(delays, share))
+
+
+def _timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    began, result = time.monotonic(), work()
+    return time.monotonic() - began, result

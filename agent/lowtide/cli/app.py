@@ -184,13 +184,18 @@ def bench(
     settings: Settings,
     clips: Annotated[Path | None, typer.Argument(help="A folder of audio with its transcripts.")] = None,
     json: Json = False,
-    only: Annotated[list[str] | None, typer.Option(help="latency, speed, accuracy or footprint.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="footprint, latency, callers, speed or accuracy.")
+    ] = None,
+    recording: Annotated[
+        Path | None, typer.Option(help="A long file to time, in place of the clips.")
+    ] = None,
     minutes: Annotated[float, typer.Option(min=0.1, max=60, help="How much talk to time.")] = 10,
 ) -> None:
     """Measure Lowtide and the usual assembly of its parts, side by side."""
     from lowtide.bench.run import run_bench
 
-    run_bench(settings, clips, only or [], minutes, as_json=json)
+    run_bench(settings, clips, recording, only or [], minutes, as_json=json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The device's one facade. It wires up sessions, commands and the publisher, and owns their threads.
 
-One thread processes both audio and commands, so they never race. A second one publishes.
+One thread processes both audio and commands, so they never race. A second one publishes, and ASR has
+its own.
 """
 
 import asyncio
@@ -26,7 +27,8 @@ from lowtide.device.commands.handler import CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
 from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue, Job, Result, promise
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions.controller import FULL, LiveSession, Observer, SessionController, SessionEvent
+from lowtide.device.sessions.controller import FULL, Observer, SessionController, SessionEvent
+from lowtide.device.sessions.live import LiveSession, Waiting
 from lowtide.device.sessions.session import ScoredSession, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
@@ -111,11 +113,10 @@ class Daemon:
             if isinstance(source, Playback):
                 refuse_two_parties(Path(settings.input), self._models.silero)
             self._resources = stack.pop_all()
-        self._sessions = SessionController(
-            self._device, self._models, source, self._outbox, settings.max_sessions if many else None
-        )
-        self._sessions.check()
         self._kept, self._queue = KeptFeatures(folder), CommandQueue()
+        most = settings.max_sessions if many else None
+        self._sessions = SessionController(self._device, self._models, source, self._outbox, most, self.wake)
+        self._sessions.check()
         self._handler = CommandHandler(self._sessions, self._replies, self._kept)
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()
@@ -237,7 +238,7 @@ class Daemon:
         return reply
 
     def wake(self) -> None:
-        """Say that audio has been pushed."""
+        """Say that audio has been pushed, or that ASR has finished."""
         if self.many:  # else the daemon is waiting on that source itself
             self._queue.wake()
 
@@ -251,7 +252,7 @@ class Daemon:
             done.set_result(None)
 
         if session := self.session(session_id):
-            self._cue(session, job)
+            self._cue(session, job, lambda: flush)
         else:
             done.set_result(None)
         return done
@@ -309,7 +310,7 @@ class Daemon:
         if self.state == "fault" and self._recheck.due():
             self._sessions.check()
         if self.many or self.backlog_s < _IDLE_WAIT_S or self._poll.due():  # audio that waits comes first
-            if wait_s := self._command_wait_s():
+            if (wait_s := self._command_wait_s()) and not self._sessions.behind:
                 self._idle.set()
             refusals, job = self._queue.take(wait_s)
             self._idle.clear()
@@ -342,7 +343,7 @@ class Daemon:
         session = None if isinstance(command, Start | Ready) else self.session(command.session)
         if session and isinstance(command, Cue):
             if admitted := len(session.cues) < (_CUES_AMONG_MANY if self.many else COMMAND_BURST):
-                self._cue(session, job)
+                self._cue(session, job, lambda: not self._replies.find(command.id))
         elif self.many and source:  # a caller's `start`, which no other client's flood may keep out
             if self._sessions.full:
                 return Reply(id=command.id, ok=False, error="busy", detail=FULL)
@@ -354,9 +355,9 @@ class Daemon:
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
 
-    def _cue(self, session: LiveSession, job: Job) -> None:
+    def _cue(self, session: LiveSession, job: Job, ends_turn: Callable[[], bool]) -> None:
         """Have `job` done after the audio that has arrived by now, and before any that comes later."""
-        session.cues.append((time.monotonic(), job))
+        session.cues.append(Waiting(time.monotonic(), job, ends_turn))
         if self.session(session.id):
             self._queue.wake()
         else:  # it ended meanwhile, and the sender still needs a reply

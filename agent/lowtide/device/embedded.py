@@ -9,7 +9,7 @@ from lowtide.audio.pushed import Pushed
 from lowtide.config import Settings
 from lowtide.device.commands.queue import Result
 from lowtide.device.daemon import Daemon
-from lowtide.device.sessions.controller import LiveSession
+from lowtide.device.sessions.live import LiveSession
 from lowtide.errors import LowtideError
 from lowtide.mqtt.broker import Broker
 from lowtide.pipeline import Event

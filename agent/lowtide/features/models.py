@@ -39,6 +39,7 @@ class Models:
     manifest: Manifest
     silero: Graph
     language_finder: LanguageFinder
+    transcriber: Transcriber
     extractor: Extractor
     voice_network: Graph
     fusion: Graph
@@ -51,8 +52,8 @@ class Models:
         settings = settings or Settings()
         bundle, placement = Bundle.open(settings.bundle or DEFAULT_BUNDLE), Placement(settings)
         matrices = load_file(bundle.folder / MATRICES)
+        transcriber = placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks)
         extractor = Extractor(
-            placement.load("whisper", partial(_transcriber, bundle, settings), whisper_lacks),
             placement.load("bert", partial(_encoder, bundle, settings), onnx_lacks),
             Mfcc(matrices["mel"], matrices["dct"], bundle.manifest.mfcc_hop),
             bundle.manifest,
@@ -61,6 +62,7 @@ class Models:
             bundle.manifest.with_whisper(settings.whisper),
             load_silero(),
             placement.load_on_cpu(partial(_language_finder, bundle, settings)),
+            transcriber,
             extractor,
             Graph(bundle.folder / VOICE),
             placement.load("fusion", partial(_fusion, bundle), onnx_lacks),
@@ -73,7 +75,7 @@ class Models:
     @property
     def accelerators(self) -> dict[str, str]:
         return {
-            "whisper": self.extractor.transcriber.device,
+            "whisper": self.transcriber.device,
             "bert": self.extractor.encoder.graph.device,
             "fusion": self.fusion.device,
         }
@@ -90,7 +92,7 @@ def _transcriber(bundle: Bundle, settings: Settings, device: str) -> Transcriber
 def _language_finder(bundle: Bundle, settings: Settings, device: str) -> LanguageFinder:
     folder = prepared_whisper(bundle.manifest.language_finder, settings.cache_dir)
     finder = LanguageFinder(folder, bundle.manifest.language, device, settings.threads)
-    finder.share(_HUSH.samples)
+    finder.queue.submit(_HUSH.samples).result()
     return finder
 
 

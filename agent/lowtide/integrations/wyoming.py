@@ -87,7 +87,7 @@ class _Request(AsyncEventHandler):
     def _transcribe(self, samples: Floats) -> str:
         models, parts = self._daemon.models, []
         for utterance in find_utterances(models.silero, samples):
-            transcript = models.extractor.transcriber.transcribe(utterance)
+            transcript = models.transcriber.transcribe(utterance)
             parts += [transcript.text] * is_speech(utterance, transcript.confidence)
         return " ".join(parts)
 

@@ -9,7 +9,8 @@ from typing import Any
 from lowtide.audio import RATE
 from lowtide.audio.source import Block
 from lowtide.device.daemon import Daemon
-from lowtide.device.sessions.controller import LIMIT_S, LiveSession, SessionEvent
+from lowtide.device.sessions.controller import SessionEvent
+from lowtide.device.sessions.live import LIMIT_S, LiveSession
 from lowtide.features.turn import Turn
 from lowtide.kiosk.interview import Answer, Interview
 from lowtide.kiosk.reservation import Reservations

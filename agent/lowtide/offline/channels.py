@@ -44,8 +44,7 @@ def play_recording(
         raise LowtideError(
             f"{name} has different people on its channels. Pick the person with --channel {choices}."
         )
-    for block in decode_audio(file, name):
-        yield from _hear(pipeline, block)
+    yield from pipeline.play(decode_audio(file, name))
     yield from pipeline.flush()
 
 
@@ -133,7 +132,7 @@ class _Others:
 
     def __init__(self, models: Models) -> None:
         self._activity, self._endpointer = VoiceActivity(models.silero), Endpointer()
-        self._transcriber = models.extractor.transcriber
+        self._transcriber = models.transcriber
 
     def hear(self, block: Block) -> Iterator[_Question]:
         if block.lost:
@@ -166,7 +165,7 @@ def _interview(pipeline: Pipeline, sides: Iterable[tuple[Block, Block]]) -> Iter
                 break
             asked, asked_until_s, begun = f"{asked[-1000:]} {question.text}", questions.popleft().end_s, False
             pipeline.ask(asked, ends_s=question.end_s)
-        for event in _hear(pipeline, block):
+        for event in pipeline.play([block]):
             if event.turn.counted and (event.turn.end_s or 0) > asked_until_s - _EARLY_S and not begun:
                 asked = ""
             yield event
@@ -188,7 +187,3 @@ def _behind(
             yield waiting.popleft()
     questions.extend(others.flush())
     yield from waiting
-
-
-def _hear(pipeline: Pipeline, block: Block) -> list[Event]:
-    return [*(pipeline.flush(block.lost) if block.lost else ()), *pipeline.hear(block.samples)]

@@ -1,6 +1,7 @@
 """One session's evidence, and the policy that turns it into a level."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from lowtide.audio import Floats
@@ -10,7 +11,7 @@ from lowtide.features.voice import VoiceSummary
 from lowtide.protocol.levels import Anxiety, Assessment, Details, Reason, level_of
 from lowtide.scoring.self_harm import SelfHarm
 from lowtide.scoring.speakers import Speakers, voiceprints
-from lowtide.scoring.speakers.words import Exchanges
+from lowtide.scoring.speakers.words import Attributed, Exchanges
 from lowtide.scoring.symptoms import Chart, Finding, States, ask_next
 from lowtide.scoring.window import Evidence, Network, Window
 from lowtide.transcripts.sentences import count_words
@@ -70,9 +71,9 @@ class Scorer:
             self._weigh(turn, undo if undo and turn.replaces_previous else self._scored.evidence)
         return quote is not None
 
-    def overhear(self, text: str) -> None:
+    def overhear(self, words: Sequence[Attributed]) -> None:
         """Take words whose speaker nobody named, before they are added."""
-        if not self._several_speakers and (before_the_second := self._exchanges.add(text, self._scored)):
+        if not self._several_speakers and (before_the_second := self._exchanges.add(words, self._scored)):
             self._several_speakers, self._scored = True, before_the_second
 
     def assess(self, *, bad_channel: bool = False) -> Assessment:

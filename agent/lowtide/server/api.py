@@ -164,9 +164,9 @@ class _LocalApi:
                 await asyncio.sleep(0.05)
 
     async def _catch_up(self, session: str) -> None:
-        """Closing a source processes its waiting audio in one go, which would hold up the other callers."""
+        """Closing a source processes the rest of its audio in one go, which would hold up the others."""
         if self._daemon.many:
-            await asyncio.wrap_future(self._daemon.catch_up(session))
+            await asyncio.wrap_future(self._daemon.catch_up(session, flush=True))
 
     async def _read_ahead(self, session: str, text: str) -> None:
         """A long turn is encoded beside the daemon's thread, so that the other callers go on."""

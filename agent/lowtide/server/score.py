@@ -12,9 +12,10 @@ from fastapi import HTTPException, Request
 from pydantic import BaseModel
 
 from lowtide.device.daemon import Daemon
-from lowtide.device.sessions.controller import LIMIT_S
+from lowtide.device.sessions.live import LIMIT_S
 from lowtide.errors import LowtideError
 from lowtide.offline.recordings import Limits, Person, play
+from lowtide.pipeline import LOOKAHEAD_S
 from lowtide.protocol.messages import Alert, Risk
 from lowtide.textfiles import TooLong
 from lowtide.web import stream_body
@@ -84,9 +85,12 @@ class ScoreQueue:
         playback = play(session.pipeline, file, Path("The body"), person, _LIMITS, claims_sound=claims_sound)
 
         def goes_on(_event: object) -> bool:
+            """Beside a live session, ASR gets one utterance of the file at a time."""
+            session.pipeline.lookahead_s = 0 if self._daemon.state == "listening" else LOOKAHEAD_S
             self._daemon.give_way()
             return not cancelled.is_set()
 
+        session.pipeline.lookahead_s = 0
         events = takewhile(goes_on, playback.events)
         alerts = [message for message in session.report(events) if isinstance(message, Alert)]
         return Scored(risk=session.finish("end_of_input"), alerts=alerts)

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -38,13 +39,17 @@ class LanguageCheck:
         self._excerpt: list[Floats] = []
         self._checks = 0
         self._wanted = True
-        self.foreign = False
+        self.verdict: Future[float] | None = None  # of the last check
+
+    @property
+    def foreign(self) -> bool:
+        return self.verdict is not None and self.verdict.result() < _LEAST_SHARE
 
     def add(self, frame: Frame) -> None:
-        if self._wanted and self._checks < _CHECKS and frame.speech >= 0.5:
+        if self._checks < _CHECKS and frame.speech >= 0.5 and (self._wanted or self.foreign):
             self._excerpt.append(frame.samples)
             if len(self._excerpt) == _EXCERPT_FRAMES:
-                self.foreign = self._wanted = self._finder.share(np.concatenate(self._excerpt)) < _LEAST_SHARE
+                self.verdict, self._wanted = self._finder.queue.submit(np.concatenate(self._excerpt)), False
                 self._excerpt, self._checks = [], self._checks + 1
 
     def note(self, confidence: Confidence, seconds: float) -> None:

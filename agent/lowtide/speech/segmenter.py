@@ -1,23 +1,42 @@
-"""One session's samples to utterances, and what the sound around them tells."""
+"""One session's samples to utterances and their transcripts, and what the sound around them tells."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
 
 from lowtide.audio import RATE, Floats
 from lowtide.inference.graph import Graph
-from lowtide.speech.asr import Confidence, LanguageFinder
+from lowtide.speech.asr import Confidence, LanguageFinder, Transcriber, Transcript
 from lowtide.speech.endpointing import Endpointer, Utterance
 from lowtide.speech.language import LanguageCheck
 from lowtide.speech.quality import ChannelMonitor
 from lowtide.speech.vad import Frame, VoiceActivity
 
 
-class Segmenter:
-    """Call `note` for each utterance before taking the next, or results will depend on the block size."""
+@dataclass(frozen=True, eq=False)
+class Segment:
+    utterance: Utterance
+    transcript: Future[Transcript] | None  # None without a transcriber
 
-    def __init__(self, silero: Graph, language_finder: LanguageFinder) -> None:
+    @property
+    def end(self) -> int:
+        return self.utterance.end
+
+
+class Segmenter:
+    """VAD and endpointing run ahead, and send each utterance to ASR. The checks follow in `take`.
+
+    Call `note` for each utterance before taking the next, or results will depend on the block size.
+    """
+
+    def __init__(self, silero: Graph, finder: LanguageFinder, transcriber: Transcriber | None) -> None:
         self._activity, self._endpointer = VoiceActivity(silero), Endpointer()
-        self._channel, self._language = ChannelMonitor(), LanguageCheck(language_finder)
-        self.tentative = self._endpointer.tentative
+        self._channel, self._language = ChannelMonitor(), LanguageCheck(finder)
+        self._transcriber = transcriber
+        self._backlog: deque[Frame | Segment] = deque()
+        self._speculated: Segment | None = None
 
     @property
     def audio_s(self) -> float:
@@ -35,12 +54,42 @@ class Segmenter:
     def foreign(self) -> bool:
         return self._language.foreign
 
-    def feed(self, samples: Floats) -> Iterator[Utterance]:
-        return self._cut(self._activity.feed(samples))
+    @property
+    def behind(self) -> bool:
+        return bool(self._backlog)
 
-    def flush(self, lost: int) -> Iterator[Utterance]:
-        yield from self._cut(self._activity.flush(gap=lost))
-        yield from filter(None, [self._endpointer.flush()])
+    @property
+    def awaited(self) -> Future[Any] | None:
+        """The unfinished work that `take` would wait for."""
+        first = self._backlog[0] if self._backlog else None
+        futures = (self._language.verdict, first.transcript if isinstance(first, Segment) else None)
+        return next((future for future in futures if first and future and not future.done()), None)
+
+    def feed(self, samples: Floats) -> None:
+        self._cut(self._activity.feed(samples))
+
+    def flush(self, lost: int) -> None:
+        self._cut(self._activity.flush(gap=lost))
+        self._end(self._endpointer.flush())
+
+    def speculate(self) -> Segment | None:
+        """In a pause, give idle ASR the utterance that may end here. Return it once it has its words."""
+        if not (self._transcriber and (utterance := self._endpointer.tentative())):
+            return None
+        if not (segment := self._known(utterance)) and self._transcriber.queue.idle:
+            self._speculated = Segment(utterance, self._transcriber.queue.submit(utterance))
+        return segment if segment and segment.transcript and segment.transcript.done() else None
+
+    def take(self, ahead_s: float) -> Iterator[Segment]:
+        """The segments in order. It waits for ASR only where that is `ahead_s` or more behind the audio."""
+        while self._backlog:
+            if self.awaited and self.audio_s - self._backlog[0].end / RATE < ahead_s:
+                return
+            if isinstance(first := self._backlog.popleft(), Segment):
+                yield first
+            else:
+                self._channel.add(first)
+                self._language.add(first)
 
     def note(self, utterance: Utterance, confidence: Confidence, *, counted: bool) -> None:
         """Learn what ASR made of an utterance."""
@@ -48,8 +97,23 @@ class Segmenter:
             self._channel.carried(utterance)
         self._language.note(confidence, utterance.seconds)
 
-    def _cut(self, frames: Iterable[Frame]) -> Iterator[Utterance]:
+    def _cut(self, frames: Iterable[Frame]) -> None:
         for frame in frames:
-            self._channel.add(frame)
-            self._language.add(frame)
-            yield from filter(None, [self._endpointer.add(frame)])
+            self._backlog.append(frame)
+            self._end(self._endpointer.add(frame))
+
+    def _end(self, utterance: Utterance | None) -> None:
+        if utterance:
+            if not (segment := self._known(utterance)):
+                transcript = self._transcriber.queue.submit(utterance) if self._transcriber else None
+                segment = Segment(utterance, transcript)
+            self._backlog.append(segment)
+            self._speculated = None
+
+    def _known(self, utterance: Utterance) -> Segment | None:
+        known = self._speculated
+        return known if known and _bounds(known.utterance) == _bounds(utterance) else None
+
+
+def _bounds(utterance: Utterance) -> tuple[int, int, int]:
+    return utterance.start, utterance.end, len(utterance.samples)

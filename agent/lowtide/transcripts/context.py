@@ -44,30 +44,30 @@ class Reading:
     seams: Sequence[str] = ()  # read across breaks that may be false; they can only raise an alert
 
 
+@dataclass(frozen=True)
 class Dialogue:
     """What one session's next turn is read with."""
 
-    def __init__(self, longest_pause_s: float) -> None:
-        self._longest_pause_s = longest_pause_s
-        self._context = Context()
-        self._since_s: float | None = None
+    longest_pause_s: float
+    latest: Context = Context()
+    since_s: float | None = None
 
-    def ask(self, text: str, at_s: float) -> None:
+    def asked(self, text: str, at_s: float) -> "Dialogue":
         question = question_in(text)
-        self._context, self._since_s = Context(question, first_answer=bool(question)), at_s
+        return replace(self, latest=Context(question, first_answer=bool(question)), since_s=at_s)
 
     def context(self, start_s: float | None = None) -> Context:
-        if start_s is None or self._since_s is None:
-            return self._context
-        wait_s, context = max(0.0, start_s - self._since_s), self._context
-        if wait_s > self._longest_pause_s and not (context.question or _OPEN_END.search(context.previous)):
+        if start_s is None or self.since_s is None:
+            return self.latest
+        wait_s, context = max(0.0, start_s - self.since_s), self.latest
+        if wait_s > self.longest_pause_s and not (context.question or _OPEN_END.search(context.previous)):
             context = replace(context, previous="")
         return replace(context, wait_s=wait_s)
 
-    def said(self, text: str, last_sentence: str, end_s: float | None) -> None:
+    def said(self, text: str, last_sentence: str, end_s: float | None) -> "Dialogue":
         unpunctuated = text.rstrip()[-1:].isalnum()
         previous = last_sentence.removesuffix(".") if unpunctuated else last_sentence
-        self._context, self._since_s = Context(self._context.question, previous=previous), end_s
+        return replace(self, latest=Context(self.latest.question, previous=previous), since_s=end_s)
 
 
 def plan_reading(text: str, context: Context) -> Reading:

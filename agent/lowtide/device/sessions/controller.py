@@ -3,13 +3,13 @@
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Callable
 
-from lowtide.audio.pushed import NoInput, Pushed
+from lowtide.audio.pushed import NoInput
 from lowtide.audio.source import Block, Source, SourceError
 from lowtide.device.sessions.fair_share import FairShare
-from lowtide.device.sessions.session import ScoredSession, Session, model_info
+from lowtide.device.sessions.live import LiveSession
+from lowtide.device.sessions.session import Session, model_info
 from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.outbox import NoOutbox, Outbox
@@ -20,7 +20,7 @@ from lowtide.transcripts.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 
-SILENCE_S, LIMIT_S, PAUSE_S = 120, 3600, 600
+SILENCE_S, PAUSE_S = 120, 600
 MOST_SENTENCES = 200  # in a typed turn
 FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
 _READ_S = 0.05
@@ -31,73 +31,11 @@ SessionEvent = Block | Event | Risk | Alert
 Observer = Callable[[str, SessionEvent], None]  # called with the session's id, on the daemon's thread
 
 
-class LiveSession(ScoredSession):
-    """A session on a live source. Other threads may read its properties, and append to `cues`."""
-
-    def __init__(
-        self,
-        device: str,
-        models: Models,
-        consent: Consent,
-        subject: str | None,
-        source: Source,
-        silence_s: float,
-        *,
-        details: bool,
-    ) -> None:
-        transcribe = not isinstance(source, Pushed) or source.transcribe
-        super().__init__(device, models, consent, subject, details=details, transcribe=transcribe)
-        self.source, self.silence_s = source, silence_s
-        self.paused_at: float | None = None
-        self.paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
-        # Jobs that wait for the audio before them, each with the time at which it arrived.
-        self.cues: deque[tuple[float, Callable[[], object]]] = deque()
-        self.asked = self.said = False
-        self.began_at = self.last_turn_at = time.monotonic()  # a pause moves both forward
-
-    @property
-    def listening(self) -> bool:
-        return self.paused_at is None
-
-    @property
-    def backlog_s(self) -> float:
-        return self.source.backlog_s
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self.cues or self.backlog_s)
-
-    @property
-    def speaking(self) -> bool:
-        return self.pipeline.speaking
-
-    @property
-    def quiet_s(self) -> float:
-        """Audio time since the last counted utterance."""
-        return self.pipeline.audio_s - (self.assessment.audio_end_s or 0)
-
-    @property
-    def typed(self) -> bool:
-        """Such a session may have no audio to measure time by, so the clock does."""
-        return self.said or (self.asked and not self.pipeline.audio_s)
-
-    @property
-    def timed_out(self) -> EndedBy | None:
-        length_s, quiet_s = self.pipeline.audio_s, self.quiet_s
-        if self.typed:
-            length_s = max(length_s, self.assessment.speech_s, time.monotonic() - self.began_at)
-            quiet_s = 0 if self.cues or self.backlog_s > 1 else time.monotonic() - self.last_turn_at
-        if length_s >= LIMIT_S:
-            return "limit"
-        return "silence" if quiet_s >= self.silence_s and not self.speaking else None
-
-    def run_cues(self, before: float = math.inf) -> None:
-        while self.cues and self.cues[0][0] <= before:
-            self.cues.popleft()[1]()
-
-
 class SessionController:
-    """A device has one session, which the next may replace. With `max_sessions`, callers have one each."""
+    """A device has one session, which the next may replace. With `max_sessions`, callers have one each.
+
+    Those do not wait for ASR on this thread: it calls `wake` when it has finished.
+    """
 
     def __init__(
         self,
@@ -106,7 +44,9 @@ class SessionController:
         source: Source,
         outbox: Outbox | NoOutbox,
         max_sessions: int | None = None,
+        wake: Callable[[], None] = lambda: None,
     ) -> None:
+        self._wake = wake
         self._max_sessions, self._share, self._swept_at = max_sessions, FairShare(), 0.0
         self._device, self._models, self._source, self._outbox = device, models, source, outbox
         self.open: dict[str, LiveSession] = {}
@@ -129,6 +69,10 @@ class SessionController:
     def waiting(self) -> list[str]:
         """The sessions that have audio or cues to be processed."""
         return [session.id for session in self.open.values() if session.has_work]
+
+    @property
+    def behind(self) -> bool:
+        return any(session.pipeline.behind for session in self.open.values())
 
     def check(self) -> None:
         """Between sessions, find out whether the source and the disk are fit for the next."""
@@ -247,7 +191,7 @@ class SessionController:
         if time.monotonic() - self._swept_at >= _SWEEP_S:
             self._swept_at = time.monotonic()
             for session in list(self.open.values()):
-                if not session.has_work:
+                if not (session.has_work or session.pipeline.behind):
                     self._advance(session, 0)
 
     def _advance(self, session: LiveSession, wait_s: float) -> None:
@@ -259,16 +203,24 @@ class SessionController:
             session.run_cues(time.monotonic())
 
     def _listen(self, session: LiveSession, wait_s: float) -> None:
+        if session.pipeline.behind:
+            self._collect(session)
+            return
         read_at = time.monotonic()
         try:
-            block = session.source.read(wait_s)
+            block = session.read(wait_s)
         except SourceError as error:
             self._fail(session, str(error))
             return
-        if block is None:
-            session.run_cues(read_at)
-        else:
-            self._process(session, block)
+        wait = not self._max_sessions
+        if not session.run_cues(block.arrived if block else read_at, wait=wait):
+            session.unread = block
+            self._collect(session)
+            return
+        if block:
+            self._process(session, block, wait=wait)
+        if session.pipeline.behind:
+            return
         if block and block.last and (not session.typed or session.speaking):
             self.end(session.id, "end_of_input")
         elif ended_by := session.timed_out:
@@ -312,8 +264,10 @@ class SessionController:
         closed_at, dropped = time.monotonic(), 0
         deadline = closed_at + within_s
         session.source.close()
-        while (block := session.source.read(0)) is not None:
+        self._report(session, list(session.pipeline.collect()))
+        while (block := session.read(0)) is not None:
             if time.monotonic() < deadline:
+                session.run_cues(block.arrived)
                 self._process(session, block)
             else:
                 dropped += len(block.samples)
@@ -321,12 +275,17 @@ class SessionController:
             session.run_cues(closed_at)
         self._report(session, session.pipeline.flush(dropped))
 
-    def _process(self, session: LiveSession, block: Block) -> None:
-        session.run_cues(block.arrived)
+    def _process(self, session: LiveSession, block: Block, *, wait: bool = True) -> None:
         self._notify(session.id, block)
         if block.lost:
             self._report(session, session.pipeline.flush(block.lost))
-        self._report(session, session.pipeline.hear(block.samples))
+        session.pipeline.feed(block.samples)
+        self._collect(session, 0 if wait else math.inf)
+
+    def _collect(self, session: LiveSession, ahead_s: float = math.inf) -> None:
+        self._report(session, list(session.pipeline.collect(ahead_s)))
+        if awaited := session.pipeline.awaited:
+            awaited.add_done_callback(lambda _done: self._wake())
 
     def _report(self, session: LiveSession, events: list[Event]) -> None:
         self._notify(session.id, *events)
@@ -334,7 +293,7 @@ class SessionController:
             session.last_turn_at = time.monotonic()
         if messages := session.report(events):
             self._send(session, messages)
-        if events:
+        if events and self._models.transcriber.queue.idle:  # else it would be needed again at once
             release_spare_memory()
 
     def _send(self, session: LiveSession, messages: list[Risk | Alert]) -> bool:
@@ -359,7 +318,7 @@ class SessionController:
         """End a session with no further message, and drop its waiting audio."""
         if session.listening:  # else its source is closed, or already the next session's
             session.source.close()
-            while session.source.read(0) is not None:
+            while session.read(0) is not None:
                 pass
         session.ended_by = ended_by
         del self.open[session.id]

@@ -8,8 +8,9 @@ import json
 import math
 import re
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
@@ -80,12 +81,14 @@ def _weights() -> dict[str, list[float]]:
 
 
 @dataclass(frozen=True)
-class _Sentence:
+class Attributed:
+    """A sentence, and what the two regressions make of it."""
+
     text: str
     asks: float
     replies: float
 
-    @property
+    @cached_property
     def role(self) -> Role:
         words = self.text.lower()
         if _NO_INTERVIEWER.search(words) or not _QUESTION.search(words):
@@ -96,25 +99,24 @@ class _Sentence:
         return "doubtful" if self.asks >= (_SURELY_ASKS if own else _ASKS_FROM) else "person"
 
 
-def _read(text: str) -> list[_Sentence]:
+def attribute(text: str) -> list[Attributed]:
     read = []
     for sentence in split_sentences(text):
         for piece in _RUN_IN_REPLY.split(sentence) if _QUESTION.search(sentence.lower()) else [sentence]:
             rows = [_weights().get(gram, (0, 0)) for gram in ngrams(piece)]
             asks, replies = (0.5 + 0.5 * math.tanh(sum(column) / 2) for column in zip(*rows, strict=True))
-            read.append(_Sentence(piece, asks, replies))
+            read.append(Attributed(piece, asks, replies))
     return read
 
 
-def split_roles(text: str) -> list[tuple[Role, str]]:
+def split_roles(sentences: Sequence[Attributed]) -> list[tuple[Role, list[Attributed]]]:
     """A turn in parts, by who said them."""
-    sentences = _read(text)
     roles = [sentence.role for sentence in sentences]
     for at in reversed(range(len(roles) - 1)):  # the "Okay." before a question answers nothing
         if roles[at + 1] != "person" and _ACKNOWLEDGES.fullmatch(sentences[at].text.lower()):
             roles[at] = "interviewer"
     groups = groupby(zip(roles, sentences, strict=True), lambda pair: pair[0])
-    return [(role, " ".join(sentence.text for _, sentence in group)) for role, group in groups]
+    return [(role, [sentence for _, sentence in group]) for role, group in groups]
 
 
 class Exchanges(Generic[Moment]):
@@ -129,9 +131,9 @@ class Exchanges(Generic[Moment]):
     def evidence(self) -> float:
         return sum(weight for _, weight, _ in self._found)
 
-    def add(self, text: str, moment: Moment) -> Moment | None:
+    def add(self, sentences: Sequence[Attributed], moment: Moment) -> Moment | None:
         """Once there are two people, return the moment of the first question."""
-        for sentence in _read(text):
+        for sentence in sentences:
             self._count += 1
             while self._found and self._found[0][0] < self._count - _REMEMBERED:
                 self._found.popleft()

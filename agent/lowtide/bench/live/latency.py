@@ -7,12 +7,12 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import soundfile
 from paho.mqtt.client import MQTTMessage
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.playback import Playback
 from lowtide.audio.source import Block
+from lowtide.bench.clips import saved
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
 from lowtide.device.daemon import Daemon
@@ -47,7 +47,7 @@ class Stopwatch:
 
 def lowtide_delays(settings: Settings, broker: Broker, samples: Floats) -> list[float]:
     with tempfile.TemporaryDirectory() as folder, closing(Stopwatch(broker)) as watch:
-        own = {"device_id": watch.device, "input": str(_saved(samples, folder)), "state_dir": Path(folder)}
+        own = {"device_id": watch.device, "input": str(saved(samples, folder)), "state_dir": Path(folder)}
         heard = 0
 
         def note(_session: str, event: object) -> None:
@@ -74,7 +74,7 @@ def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: 
         closing(Stopwatch(broker)) as watch,
     ):
         connection.connect()
-        source = Playback(_saved(samples, folder))
+        source = Playback(saved(samples, folder))
         source.open(resume=False)
         watch.began = time.monotonic()
         while (block := source.read(1)) and not block.last:
@@ -85,8 +85,3 @@ def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: 
                     json.dumps({"audio_end_s": utterance.end / RATE, "final": False}),
                 )
     return watch.delays
-
-
-def _saved(samples: Floats, folder: str) -> Path:
-    soundfile.write(path := Path(folder) / "talk.wav", samples, RATE, "FLOAT")
-    return path

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from lowtide.audio import RATE, Floats
 from lowtide.config import PREFIX, Settings
@@ -28,6 +27,10 @@ _PATIENCE_S = 120
 
 def resident_mb(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def peak_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,8 @@ def hush(seconds: float) -> Floats:
 
 
 @contextmanager
-def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Iterator[Process]:
-    """`lowtide run`, once it is idle, with `samples` for a microphone."""
+def daemon_process(settings: Settings, broker: Broker, command: str, **given: object) -> Iterator[Process]:
+    """`lowtide run` or `lowtide serve`, with the `given` settings, once it is idle."""
     device = f"bench-{new_id()[:8]}"
     statuses: queue.SimpleQueue[object] = queue.SimpleQueue()
     with (
@@ -68,19 +71,13 @@ def daemon_process(settings: Settings, broker: Broker, samples: Floats) -> Itera
     ):
         connection.connect()
         connection.subscribe(topic(device, "status"), lambda message: statuses.put(message.payload))
-        soundfile.write(sound := Path(folder) / "room.wav", samples, RATE)
         url = settings.broker or f"mqtt://{broker}"
         own = {"broker": url, "mqtt_version": "5" if broker.mqtt5 else "3.1.1", "log_level": "error"}
         values = settings.model_dump(exclude_none=True, exclude={"password", "metrics_port", "start"}) | own
-        values |= {
-            "device_id": device,
-            "input": sound,
-            "state_dir": folder,
-            "password": broker.password or "",
-        }
+        values |= {"device_id": device, "state_dir": folder, "password": broker.password or ""} | given
         environment = os.environ | {f"{PREFIX}{name.upper()}": str(value) for name, value in values.items()}
         began = time.monotonic()
-        with subprocess.Popen([sys.executable, "-m", "lowtide", "run"], env=environment) as daemon:
+        with subprocess.Popen([sys.executable, "-m", "lowtide", command], env=environment) as daemon:
             try:
                 statuses.get(timeout=_PATIENCE_S)
                 yield Process(daemon.pid, time.monotonic() - began, connection, device)

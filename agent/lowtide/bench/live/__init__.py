@@ -1,0 +1,1 @@
+"""What is measured on a running daemon, in real time."""
