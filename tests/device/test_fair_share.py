@@ -90,4 +90,4 @@ def test_other_work_waits_until_the_live_sessions_have_none(models, tmp_path, mo
         monkeypatch.undo()
         while file.is_alive():
             daemon._step()
-        assert not session.has_work
+        assert not session.has_work()

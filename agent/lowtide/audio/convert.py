@@ -32,7 +32,7 @@ class Converter:
 
     def convert(self, frames: Floats, *, last: bool = False) -> Floats:
         """Take `frames` of shape (time, channels). Without `mix`, the result keeps the channels."""
-        frames = np.nan_to_num(frames).clip(-1, 1)
+        frames = (frames if np.isfinite(frames).all() else np.nan_to_num(frames)).clip(-1, 1)
         if self._mixes:
             frames = frames[:, 0] if frames.shape[1] == 1 else self._mix(frames, last)
         samples: Floats = self._resampler.resample_chunk(np.ascontiguousarray(frames), last=last)

@@ -237,8 +237,12 @@ class Daemon:
             reply.set_result(refusal)
         return reply
 
+    def pushed(self, source: Source) -> None:
+        """Say that audio has been pushed."""
+        if source.backlog_s > self._sessions.least_block_s:
+            self.wake()
+
     def wake(self) -> None:
-        """Say that audio has been pushed, or that ASR has finished."""
         if self.many:  # else the daemon is waiting on that source itself
             self._queue.wake()
 

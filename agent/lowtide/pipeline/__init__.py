@@ -137,9 +137,9 @@ class Pipeline:
             self._segmenter.note(segment.utterance, routed.whole.confidence, counted=routed.whole.counted)
             yield self._score(routed, foreign=self._segmenter.foreign)
 
-    def speculate(self) -> None:
+    def speculate(self, after_s: float = 0) -> None:
         """Use a pause to work on the utterance that it may end. This changes when events come, not what."""
-        if (segment := self._segmenter.speculate()) and segment.transcript:
+        if (segment := self._segmenter.speculate(after_s)) and segment.transcript:
             self._spoken(segment.utterance, segment.transcript.result())
 
     def read(self, text: str) -> Event:

@@ -159,7 +159,7 @@ class _LocalApi:
         """A second at a time, since one frame can hold minutes."""
         for at in range(0, len(pcm) or 1, source.bytes_per_s):  # an empty frame keeps the session alive
             source.push(pcm[at : at + source.bytes_per_s])
-            self._daemon.wake()
+            self._daemon.pushed(source)
             while source.backlog_s > _AHEAD_S and self._daemon.session(session):
                 await asyncio.sleep(0.05)
 

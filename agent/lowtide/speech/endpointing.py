@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.audio import RATE, Floats
 from lowtide.inference.graph import Graph
-from lowtide.speech.vad import Frame, VoiceActivity
+from lowtide.speech.vad import FRAME, Frame, VoiceActivity
 
 _STARTS_AT = 0.5
 _LASTS_ABOVE = 0.35
@@ -61,9 +61,10 @@ class Endpointer:
         del self._frames[:-_LEAD_IN]
         return utterance
 
-    def tentative(self) -> Utterance | None:
-        """The utterance that will end here, unless speech resumes."""
-        paused = self._span and len(self._frames) - self._span.stop >= _LEAD_OUT
+    def tentative(self, after_s: float) -> Utterance | None:
+        """The utterance that will end here, unless speech resumes, once the pause has lasted `after_s`."""
+        least = max(_LEAD_OUT, after_s * RATE / FRAME)
+        paused = self._span and len(self._frames) - self._span.stop >= least
         return self._utterance(self._span) if paused else None
 
     def flush(self) -> Utterance | None:

@@ -72,9 +72,9 @@ class Segmenter:
         self._cut(self._activity.flush(gap=lost))
         self._end(self._endpointer.flush())
 
-    def speculate(self) -> Segment | None:
+    def speculate(self, after_s: float) -> Segment | None:
         """In a pause, give idle ASR the utterance that may end here. Return it once it has its words."""
-        if not (self._transcriber and (utterance := self._endpointer.tentative())):
+        if not (self._transcriber and (utterance := self._endpointer.tentative(after_s))):
             return None
         if not (segment := self._known(utterance)) and self._transcriber.queue.idle:
             self._speculated = Segment(utterance, self._transcriber.queue.submit(utterance))

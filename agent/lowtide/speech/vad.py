@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ FRAME = 512
 _WEBRTC_FRAME = 480
 _CONTEXT = 64  # samples of the frame before, which Silero wants in front of each
 _AWAKE_FRAMES = 60
-_CATCH_UP_FRAMES = 8
+_CATCH_UP_FRAMES = 7
+_AT_ONCE = 32
 _WAKE_PEAK = 0.3
 _MAX_GAIN = 30.0
 _PEAK_MEMORY = 0.99
@@ -41,7 +43,7 @@ class VoiceActivity:
         self._silero = silero
         self._webrtc = webrtcvad.Vad(0)
         self._state = [np.zeros((1, 1, 128), np.float32)] * 2
-        self._context: Floats = np.zeros(_CONTEXT, np.float32)
+        self._last: Floats = np.zeros(FRAME, np.float32)
         self._unseen: deque[Floats] = deque(maxlen=_CATCH_UP_FRAMES)
         self._awake = 0
         self._peak = 0.0
@@ -55,30 +57,41 @@ class VoiceActivity:
     def feed(self, samples: Floats) -> Iterator[Frame]:
         self._rest = np.concatenate([self._rest, samples])
         while len(self._rest) >= FRAME:
-            yield self._take(FRAME)
+            yield from self._take(min(len(self._rest) // FRAME, _AT_ONCE) * FRAME)
 
     def flush(self, gap: int = 0) -> Iterator[Frame]:
         """Give out what is left. The next samples follow after `gap` that were lost."""
         if len(self._rest):
-            yield self._take(len(self._rest))
+            yield from self._take(len(self._rest))
         self._start += gap
 
-    def _take(self, count: int) -> Frame:
-        samples = np.zeros(FRAME, np.float32)
-        samples[:count], self._rest = self._rest[:count], self._rest[count:]
-        self._start += count
-        return Frame(self._start - count, self._start, samples, self._probability(samples))
+    def _take(self, count: int) -> list[Frame]:
+        frames = np.zeros((-(-count // FRAME), FRAME), np.float32)
+        frames.reshape(-1)[:count], self._rest = self._rest[:count], self._rest[count:]
+        starts, self._start = range(self._start, self._start + count, FRAME), self._start + count
+        speech = [
+            each for awake, run in groupby(frames, self._is_awake) for each in self._hear([*run], awake)
+        ]
+        return [
+            Frame(start, min(start + FRAME, self._start), samples, probability)
+            for start, samples, probability in zip(starts, frames, speech, strict=True)
+        ]
 
-    def _probability(self, frame: Floats) -> float:
-        self._unseen.append(np.concatenate([self._context, frame]))
-        self._context = frame[-_CONTEXT:]
-        self._awake = _AWAKE_FRAMES if self._stirs(frame) else max(0, self._awake - 1)
-        if not self._awake:
-            return 0.0
+    def _hear(self, frames: list[Floats], awake: bool) -> list[float]:
+        """Several frames in one call cost Silero little more than one."""
+        inputs = [np.concatenate([one[-_CONTEXT:], other]) for one, other in pairwise([self._last, *frames])]
+        self._last = frames[-1]
+        if not awake:
+            self._unseen.extend(inputs)
+            return [0.0] * len(frames)
         hidden, cell = self._state
-        speech, *self._state = self._silero.run(input=np.stack(self._unseen), h=hidden, c=cell)
+        speech, *self._state = self._silero.run(input=np.stack([*self._unseen, *inputs]), h=hidden, c=cell)
         self._unseen.clear()
-        return float(speech.flat[-1])
+        return list(map(float, speech.ravel()[-len(frames) :]))
+
+    def _is_awake(self, frame: Floats) -> bool:
+        self._awake = _AWAKE_FRAMES if self._stirs(frame) else max(0, self._awake - 1)
+        return self._awake > 0
 
     def _stirs(self, frame: Floats) -> bool:
         # webrtcvad sleeps through quiet speech, and depressed people often speak quietly: amplify for it.

@@ -96,17 +96,17 @@ class _Track:
     def _timed(self, media: av.container.InputContainer, stream: av.AudioStream) -> Iterator[Stretch]:
         """Where packets carry their time, a loss is a jump in it."""
         kind, due_s, damaged = media.format.name, None, False
-        reached_s, end = 0.0, 0
+        reached_s, end, tick_s = 0.0, 0, float(stream.time_base or 0)
         for packet in self._packets(media):
             if packet.pts is not None and packet.time_base:
-                reached_s = max(reached_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                reached_s = max(reached_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream.index != stream.index:
                 continue
             end = max(end, (packet.pos or 0) + packet.size)
             frames = self._decoded(packet)
             damaged |= frames is None
             for frame in frames or ():
-                at_s = due_s if frame.pts is None else float(frame.pts * (stream.time_base or 0))
+                at_s = due_s if frame.pts is None else frame.pts * tick_s
                 jump_s = 0.0 if at_s is None or due_s is None else at_s - due_s
                 jumped = jump_s > _JITTER_S.get(kind, _USUAL_JITTER_S)
                 yield from self._floats(frame, max(jump_s, _UNKNOWN_S) if damaged or jumped else 0)

@@ -25,6 +25,9 @@ MOST_SENTENCES = 200  # in a typed turn
 FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
 _READ_S = 0.05
 _TURN_S, _SWEEP_S = 0.02, 0.25
+# Audio costs a third as much in blocks of 0.1 s as packet by packet, so among many it waits a little.
+_GATHER_S, _GATHER_EACH_S = 0.1, 0.005
+_FEW, _SURER_S = 2, 0.25  # half of all pauses of 0.1 s end an utterance, and 70% of those of 0.25 s
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
 
 SessionEvent = Block | Event | Risk | Alert
@@ -68,7 +71,12 @@ class SessionController:
     @property
     def waiting(self) -> list[str]:
         """The sessions that have audio or cues to be processed."""
-        return [session.id for session in self.open.values() if session.has_work]
+        least_s = self.least_block_s
+        return [session.id for session in self.open.values() if session.has_work(least_s)]
+
+    @property
+    def least_block_s(self) -> float:
+        return min(_GATHER_S, _GATHER_EACH_S * (len(self.open) - 1))
 
     @property
     def behind(self) -> bool:
@@ -186,12 +194,12 @@ class SessionController:
         if waiting := self.waiting:
             with self._share.turn(waiting) as chosen:
                 session, until = self.open[chosen], time.monotonic() + _TURN_S
-                while chosen in self.open and session.has_work and time.monotonic() < until:
+                while chosen in self.open and session.has_work() and time.monotonic() < until:
                     self._advance(session, 0)
         if time.monotonic() - self._swept_at >= _SWEEP_S:
             self._swept_at = time.monotonic()
             for session in list(self.open.values()):
-                if not (session.has_work or session.pipeline.behind):
+                if not (session.has_work(self.least_block_s) or session.pipeline.behind):
                     self._advance(session, 0)
 
     def _advance(self, session: LiveSession, wait_s: float) -> None:
@@ -218,19 +226,21 @@ class SessionController:
             self._collect(session)
             return
         if block:
-            self._process(session, block, wait=wait)
+            self._process(session, block if wait else session.gather(block), wait=wait)
         if session.pipeline.behind:
             return
         if block and block.last and (not session.typed or session.speaking):
             self.end(session.id, "end_of_input")
         elif ended_by := session.timed_out:
             self.end(session.id, ended_by)
-        elif block and not session.backlog_s and not self._others_wait(session):
-            session.pipeline.speculate()
+        elif block and not session.backlog_s:
+            self._speculate(session)
 
-    def _others_wait(self, session: LiveSession) -> bool:
-        """Then work that may be thrown away would be done at their cost."""
-        return any(o.cues or o.backlog_s > _SWEEP_S for o in self.open.values() if o is not session)
+    def _speculate(self, session: LiveSession) -> None:
+        """Work that may be thrown away is not done at the others' cost."""
+        others = [other for other in self.open.values() if other is not session]
+        if session.speaking and not any(other.cues or other.backlog_s > _SWEEP_S for other in others):
+            session.pipeline.speculate(_SURER_S if sum(other.speaking for other in others) > _FEW else 0)
 
     def _find(self, session_id: str) -> LiveSession:
         if session_id not in self.open:

@@ -4,8 +4,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from lowtide.audio import RATE
 from lowtide.audio.pushed import Pushed
 from lowtide.audio.source import Block, Source
 from lowtide.device.sessions.session import ScoredSession
@@ -43,7 +47,7 @@ class LiveSession(ScoredSession):
         self.paused_at: float | None = None
         self.paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
         self.cues: deque[Waiting] = deque()
-        self.unread: Block | None = None  # taken from the source, but behind a cue that waits for ASR
+        self.unread: Block | None = None  # taken from the source, but behind a cue
         self.asked = self.said = False
         self.began_at = self.last_turn_at = time.monotonic()  # a pause moves both forward
 
@@ -55,10 +59,11 @@ class LiveSession(ScoredSession):
     def backlog_s(self) -> float:
         return self.source.backlog_s
 
-    @property
-    def has_work(self) -> bool:
+    def has_work(self, least_s: float = 0) -> bool:
         """Not while it waits for ASR, so that no session has more than one block's utterances there."""
-        return bool(self.cues or self.backlog_s or self.pipeline.behind) and not self.pipeline.awaited
+        return (
+            bool(self.cues or self.backlog_s > least_s or self.pipeline.behind) and not self.pipeline.awaited
+        )
 
     @property
     def speaking(self) -> bool:
@@ -87,6 +92,17 @@ class LiveSession(ScoredSession):
     def read(self, wait_s: float) -> Block | None:
         block, self.unread = self.unread, None
         return block or self.source.read(wait_s)
+
+    def gather(self, block: Block) -> Block:
+        """`block` with the pushed audio that follows it, up to a second or the next cue."""
+        pieces, length = [block.samples], len(block.samples)
+        while length < RATE and self.backlog_s and (more := self.read(0)):
+            if self.cues and self.cues[0].arrived <= more.arrived:
+                self.unread = more
+                break
+            pieces.append(more.samples)
+            length += len(more.samples)
+        return replace(block, samples=np.concatenate(pieces))
 
     def run_cues(self, before: float = math.inf, *, wait: bool = True) -> bool:
         """Return whether all have run. Without `wait`, one that ends an utterance only sends that to ASR."""
