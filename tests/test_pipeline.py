@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lowtide.audio import RATE
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
-from lowtide.speech.endpointing import Utterance, find_utterances
+from lowtide.speech.endpointing import find_utterances
 from lowtide.transcripts.sentences import count_words, split_sentences
 from rig import eventually
 
@@ -85,14 +85,12 @@ def test_lost_audio_is_reported_and_keeps_time_right(models, speech):
 
 
 def test_no_transcript_depends_on_its_batch(models, speech):
-    said = [each for each in find_utterances(models.silero, speech) if each.seconds < 4][:3]
+    said = [each for each in find_utterances(models.silero, speech) if 1.5 < each.seconds < 4][:3]
     noise = np.random.default_rng(0).normal(0, 0.3, RATE).astype(np.float32)
-    long = speech[int(24.1 * RATE) : int(28.5 * RATE)]
-    hurried = Utterance(0, 1, np.interp(np.arange(0, len(long), 1.2), range(len(long)), long), noise)
-    batch = [*said, replace(said[0], samples=noise), replace(said[1], samples=said[1].samples / 100), hurried]
+    batch = [*said, replace(said[0], samples=noise), replace(said[1], samples=said[1].samples[:RATE] / 100)]
     together = models.transcriber._transcribe(batch)
     assert together == list(map(models.transcriber.transcribe, batch))
-    assert len({transcript.text for transcript in together}) >= 5
+    assert len({transcript.text for transcript in together}) >= 4
 
 
 def test_the_words_decide_the_level_whether_spoken_or_typed(models, speech):

@@ -31,7 +31,7 @@ def test_callers_go_on_while_asr_works_and_get_what_they_would_alone(models, spe
     queue, released, batches = models.transcriber.queue, threading.Event(), []
     work = queue._work
     monkeypatch.setattr(queue, "_work", lambda b: (released.wait(PATIENCE_S), batches.append(b), work(b))[2])
-    spans = [(14.8, 18), (19.4, 22), (19.4, 21), (24.1, 27)]  # each stops in the middle of speech
+    spans = [(14.8, 18), (19.4, 22), (19.4, 21.5), (24.1, 27)]  # each stops in the middle of speech
     answers = [(speech[int(a * RATE) : int(b * RATE)] * 32767).astype("<i2") for a, b in spans]
     events = defaultdict(list)
     with module.Daemon(Settings(state_dir=tmp_path), None, many=True) as daemon:

@@ -6,7 +6,7 @@ from lowtide.inference.batching import Batcher
 from rig import PATIENCE_S, eventually
 
 
-def test_what_piles_up_is_batched_by_size_and_a_fault_reaches_only_its_batch():
+def test_what_piles_up_is_batched_by_kind_and_a_fault_reaches_only_its_batch():
     released, batches = threading.Event(), []
 
     def work(words):
@@ -14,7 +14,7 @@ def test_what_piles_up_is_batched_by_size_and_a_fault_reaches_only_its_batch():
         released.wait(PATIENCE_S)
         return [int(word) for word in words]
 
-    batcher = Batcher(work, len, room=4, workers=1)
+    batcher = Batcher(work, len, most=lambda word: 2)
     futures = [batcher.submit("0")]
     eventually(lambda: batches)
     futures += map(batcher.submit, ["11", "x", "22", "33", "55555"])

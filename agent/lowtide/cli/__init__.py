@@ -3,10 +3,13 @@
 import os
 import sys
 
+from lowtide.inference.heap import share_one_heap
+
 
 def main() -> None:
     # numpy's threads would spin against Whisper's, for matrices too small to gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    share_one_heap()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     import typer

@@ -1,8 +1,7 @@
 """Work from any thread, done in batches on a few threads of its own."""
 
-import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
@@ -13,17 +12,17 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     """First come, first served. Nothing waits for a batch to fill: batches form only when work piles up.
 
-    The items of a batch have the same `size`, and together at most `room`.
+    The items of a batch are of one `kind`, and there are at `most` so many like the first.
     """
 
     def __init__(
         self,
         work: Callable[[list[Item]], Sequence[Result]],
-        size: Callable[[Item], int],
-        room: int,
-        workers: int,
+        kind: Callable[[Item], Hashable] = lambda _item: None,
+        most: Callable[[Item], int] = lambda _item: 1,
+        workers: int = 1,
     ) -> None:
-        self._work, self._size, self._room, self._workers = work, size, room, workers
+        self._work, self._kind, self._most, self._workers = work, kind, most, workers
         self._waiting: list[tuple[Item, Future[Result]]] = []
         self._lock, self._working = threading.Lock(), 0
 
@@ -57,9 +56,9 @@ class Batcher(Generic[Item, Result]):
             if not self._waiting:
                 self._working -= 1
                 return []
-            size, share = self._size(self._waiting[0][0]), math.ceil(len(self._waiting) / self._workers)
-            batch = [job for job in self._waiting if self._size(job[0]) == size]
-            del batch[max(1, min(share, self._room // size)) :]
+            first, _ = self._waiting[0]
+            batch = [job for job in self._waiting if self._kind(job[0]) == self._kind(first)]
+            del batch[self._most(first) :]
             taken = {future for _, future in batch}
             self._waiting = [job for job in self._waiting if job[1] not in taken]
             return batch

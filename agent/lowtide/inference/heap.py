@@ -2,9 +2,17 @@
 
 import ctypes
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+_libc = ctypes.CDLL(None)
+_GLIBC = hasattr(_libc, "malloc_trim")
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Of a thread's own heap, glibc lets little go. Call this before any thread starts."""
+    if _GLIBC:
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def release_spare_memory() -> None:
-    if _trim:
-        _trim(0)
+    if _GLIBC:
+        _libc.malloc_trim(0)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 import numpy as np
@@ -26,10 +26,11 @@ WINDOW_S = 30  # what Whisper was trained on
 _SHORTEST_WINDOW_S = 5  # below this it invents phrases for short answers
 _FRAMES_PER_S = 50  # of the encoder's output
 _SHORTEST_TAIL, _LENGTH_STEP = 160, 64  # frames; only encodings of one length can be decoded together
-_BATCH_FRAMES = 3600  # eight short utterances, or three of the longest
+_BATCH_FRAMES = 3600  # eight short utterances, or two of the longest
 _WORKERS = 2  # each has all the threads: one alone is quickest so, and two fill each other's waits
 _TAIL_CLIPS_AT_S = (1, 12, 23, 34)
 _TOKENS_PER_S = 10  # twice what fast talk needs, so that a loop ends soon
+_SHORT_S = 1.5
 _LOOP_COMPRESSION = 2.4
 _PEAK = 0.5
 _LOG_PROBABILITIES = (-1.5, -1.0, -0.6)  # the mean of a transcript's tokens, from which each confidence holds
@@ -94,6 +95,21 @@ class ShortWindow(Whisper):
         return np.concatenate([self.encode(samples, window), self._tail[spread]])
 
 
+class _Decoding(NamedTuple):
+    """How an utterance is decoded. Only those that agree in this share a batch, so that none is changed."""
+
+    length: int
+    beams: int
+    most_tokens: int
+
+
+def _decoding(utterance: Utterance) -> _Decoding:
+    """A second beam mends words at little cost. But in a short sound, such as "um", it finds a phrase."""
+    length, short = ShortWindow.length(utterance.samples), utterance.seconds < _SHORT_S
+    longest_s = _SHORT_S if short else (length - _SHORTEST_TAIL) / _FRAMES_PER_S - 1
+    return _Decoding(length, 1 if short else 2, 16 + round(longest_s * _TOKENS_PER_S))
+
+
 class Transcriber:
     """No transcript depends on the others in its batch: CTranslate2 gives each row its own int8 scale."""
 
@@ -101,7 +117,7 @@ class Transcriber:
         workers = min(_WORKERS, threads)
         self._whisper = ShortWindow(folder, device, threads, workers)
         self.queue = Batcher[Utterance, Transcript](
-            self._transcribe, lambda utterance: ShortWindow.length(utterance.samples), _BATCH_FRAMES, workers
+            self._transcribe, _decoding, lambda first: _BATCH_FRAMES // _decoding(first).length, workers
         )
         self._vocabulary = Vocabulary.from_file(str(folder / "tokenizer.json"))
         self._tokenizer = Tokenizer(
@@ -118,27 +134,21 @@ class Transcriber:
 
     def _transcribe(self, batch: Sequence[Utterance]) -> list[Transcript]:
         encodings = np.stack([self._whisper.listen(utterance.samples) for utterance in batch])
-        budgets = [16 + round(utterance.seconds * _TOKENS_PER_S) for utterance in batch]
-        results = self._decode(encodings, max(budgets))
-        for at, budget in enumerate(budgets):
-            if budget < max(budgets) and len(results[at].sequences_ids[0]) >= budget:
-                (results[at],) = self._decode(encodings[at : at + 1], budget)  # alone, it stops sooner
-        return list(map(self._transcript, results))
-
-    def _decode(self, encodings: Floats, budget: int) -> list[Any]:
-        results: list[Any] = self._whisper.model.generate(
+        decoding = _decoding(batch[0])
+        results = self._whisper.model.generate(
             ctranslate2.StorageView.from_array(encodings),
-            [self._prompt] * len(encodings),
-            beam_size=1,
-            max_length=2 * budget,  # CTranslate2 keeps half of it for the prompt
+            [self._prompt] * len(batch),
+            beam_size=decoding.beams,
+            length_penalty=0,  # by the mean of its tokens, a sentence that is said twice would win
+            max_length=2 * decoding.most_tokens,  # CTranslate2 keeps half of it for the prompt
             return_scores=True,
         )
-        return results
+        return list(map(self._transcript, results))
 
     def _transcript(self, result: Any) -> Transcript:
         tokens = result.sequences_ids[0]
         text = self._tokenizer.decode(tokens).strip()
-        log_probability = result.scores[0] * len(tokens) / (len(tokens) + 1)
+        log_probability = result.scores[0] / (len(tokens) + 1)
         loops = len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
         worded = any(character.isalnum() for character in text)
         reached = sum(log_probability >= least for least in _LOG_PROBABILITIES)
@@ -152,7 +162,7 @@ class LanguageFinder:
     def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
         self._whisper = ShortWindow(folder, device, threads)
         self._token = f"<|{language}|>"
-        self.queue = Batcher[Floats, float](self._shares, ShortWindow.length, room=0, workers=1)
+        self.queue = Batcher[Floats, float](self._shares)
 
     def _shares(self, batch: Sequence[Floats]) -> list[float]:
         """The probability that each is in the language."""

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 SILENCE_S, PAUSE_S = 120, 600
 MOST_SENTENCES = 200  # in a typed turn
 FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
-_READ_S = 0.05
+_READ_S, _LONG_S = 0.05, 5
 _TURN_S, _SWEEP_S = 0.02, 0.25
 # Audio costs a third as much in blocks of 0.1 s as packet by packet, so among many it waits a little.
 _GATHER_S, _GATHER_EACH_S = 0.1, 0.005
@@ -178,6 +178,8 @@ class SessionController:
             self._send(session, [session.finish(ended_by)])
             self.open.pop(session_id, None)
             session.run_cues()  # which now only refuses them
+            if not self.open:
+                release_spare_memory()
             log.info("Session %s ended: %s.", session_id, ended_by)
 
     def end_all(self, ended_by: EndedBy, within_s: float = math.inf) -> None:
@@ -303,7 +305,8 @@ class SessionController:
             session.last_turn_at = time.monotonic()
         if messages := session.report(events):
             self._send(session, messages)
-        if events and self._models.transcriber.queue.idle:  # else it would be needed again at once
+        # What a short utterance needs is kept: to get it back would add 20 ms to the next.
+        if any(event.turn.seconds > _LONG_S for event in events) and self._models.transcriber.queue.idle:
             release_spare_memory()
 
     def _send(self, session: LiveSession, messages: list[Risk | Alert]) -> bool:
