@@ -58,7 +58,7 @@ class Batcher(Generic[Item, Result]):
                 return []
             first, _ = self._waiting[0]
             batch = [job for job in self._waiting if self._kind(job[0]) == self._kind(first)]
-            del batch[self._most(first) :]
+            del batch[max(1, self._most(first)) :]
             taken = {future for _, future in batch}
             self._waiting = [job for job in self._waiting if job[1] not in taken]
             return batch

@@ -24,6 +24,7 @@ from lowtide.transcripts.parties import is_backchannel
 
 _SURELY_SPEECH, _PARTY_FRAMES = 0.87, 20  # so much of a channel's own speech makes it a party
 _AHEAD = 22 * RATE  # the others are heard first, by more than the longest utterance
+_KEPT = 15 * 60 * RATE  # 58 MB
 _EARLY_S = 1  # an answer may start so long before its question ends
 
 
@@ -32,7 +33,7 @@ def play_recording(
 ) -> Iterator[Event]:
     """Score the person on `channel`, with the other channels as questions; or, with None, the only person."""
     file, person = rewindable(file), 0 if channel is None else _index(channel)
-    channels = _survey(file, name, person, limit_s)
+    channels, mono = _survey(file, name, person, limit_s)
     if person >= (count := max(1, len(channels))):
         choice = "Leave out --channel" if count == 1 else f"Give --channel a number from 1 to {count}"
         raise LowtideError(f"{name} has {count} channel{'s' * (count > 1)}. {choice}.")
@@ -44,14 +45,14 @@ def play_recording(
         raise LowtideError(
             f"{name} has different people on its channels. Pick the person with --channel {choices}."
         )
-    yield from pipeline.play(decode_audio(file, name))
+    yield from pipeline.play(mono or decode_audio(file, name))
     yield from pipeline.flush()
 
 
 def refuse_two_parties(path: Path, silero: Graph) -> None:
     """For a file that stands in for the microphone, whose channels are mixed."""
     with path.open("rb") as file:
-        if _has_two_parties(file, path, _survey(file, path, 0, math.inf), silero):
+        if _has_two_parties(file, path, _survey(file, path, 0, math.inf)[0], silero):
             raise LowtideError(f"{path} has different people on its channels. Use `lowtide score --channel`.")
 
 
@@ -66,15 +67,22 @@ def _index(channel: str) -> int:
     )
 
 
-def _survey(file: BinaryIO, name: Path, person: int, limit_s: float) -> list[Channel]:
+def _survey(file: BinaryIO, name: Path, person: int, limit_s: float) -> tuple[list[Channel], list[Block]]:
+    """Its channels, and all of its sound if that is mono and short, which saves decoding it again."""
+    mono: list[Block] = []
+
     def samples() -> Iterator[Floats]:
-        count = 0
+        count, keeping = 0, True
         for block in decode_audio(file, name, mix=False):
             if (count := count + len(block.samples)) > limit_s * RATE:
                 raise LowtideError(f"The recording is longer than {limit_s / 60:g} minutes. Split it.")
+            if keeping := keeping and block.samples.shape[1] == 1 and count <= _KEPT:
+                mono.append(Block(block.samples[:, 0], block.lost))
+            else:
+                mono.clear()
             yield block.samples
 
-    return separate(measure_levels(samples()), person)
+    return separate(measure_levels(samples()), person), mono
 
 
 def _has_two_parties(file: BinaryIO, name: Path, channels: list[Channel], silero: Graph) -> bool:
