@@ -180,9 +180,8 @@ class _Track:
     def _floats(self, frame: av.AudioFrame, lost_s: float) -> Iterator[Stretch]:
         form = frame.format.name, frame.layout.name, frame.sample_rate
         if form[:2] == ("fltp", "mono"):  # most codecs of speech; converting would cost more than decoding
-            yield Stretch(
-                frame.sample_rate, np.frombuffer(frame.planes[0], np.float32, frame.samples)[:, None], lost_s
-            )
+            samples = np.frombuffer(bytes(frame.planes[0]), np.float32, frame.samples)
+            yield Stretch(frame.sample_rate, samples[:, None], lost_s)
             return
         if form not in self._to_float:
             self._to_float = {form: av.AudioResampler("flt")}
