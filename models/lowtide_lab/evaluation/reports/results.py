@@ -33,7 +33,9 @@ def counted(flags: Array) -> str:
     return f"{flags.sum()} of {len(flags)}"
 
 
-def share_check(on: str, target: str, groups: dict[str, Array], least: float = 1.0, *, written: bool = False) -> Check:
+def share_check(
+    on: str, target: str, groups: dict[str, Array], least: float = 1.0, *, written: bool = False
+) -> Check:
     """Met when, in every group, at least this share of the flags is true."""
     measured = "; ".join(f"{name}: {counted(flags)}" for name, flags in groups.items())
     return Check(on, target, measured, all(flags.mean() >= least for flags in groups.values()), written)
