@@ -25,6 +25,9 @@ _BASE_EN = HubModel(repo="openai/whisper-base.en", revision="911407f4214e0e1d820
 _TINY = HubModel(repo="openai/whisper-tiny", revision="169d4a4341b33bc18d8881c4b69c2e104e1cc0af")
 # The default of 0.1.0. Features that it kept hold no words, so only its encoder can use them.
 RELEASED = Path(__file__).parent / "released"
+# For a site's model on another encoder. Its logits are near their mean, so a pull
+# towards zero would rank people by how much they said.
+PLAIN_SCORING = Scoring(prior_weight=0.001)
 
 Depth = Literal["all", "all but the top", "word vectors"]
 
@@ -86,6 +89,7 @@ class Recipe(Section):
     paper: Paper | None = None
     open_data: bool = False  # train the encoder, voice, speaker check and alert too, on the open data sets
     folds: Annotated[int, Field(ge=2)] = 5
+    repeats: PositiveInt = 1  # of the cross-validation, each with other folds
     voice_epochs: PositiveInt = 60
     fusion_epochs: PositiveInt = 12
     voice_cap: NonNegativeFloat = 0.15  # the most that acted sadness can move a sentence's logit

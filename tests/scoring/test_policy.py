@@ -19,6 +19,8 @@ MANIFEST = Bundle.open(DEFAULT_BUNDLE).manifest.model_copy(
 class Fusion:
     """Everything after an illness is explained by it."""
 
+    inputs = ("words", "voices")
+
     def shape_of(self, name):
         return [1, WINDOW, 1]
 

@@ -17,6 +17,8 @@ CHAT = (-3.0, 0.05)
 class Echo:
     """A sentence's logit is its embedding plus its voice's."""
 
+    inputs = ("words", "voices")
+
     def shape_of(self, name):
         return [1, WINDOW, 1]
 

@@ -206,12 +206,14 @@ def train(
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The bundle's folder; by default bundles/NAME.")] = None,
     column: Column = None,
+    everyone: Annotated[bool, typer.Option("--everyone", help="Also use the corpus's test set.")] = False,
+    learning_curve: Annotated[bool, typer.Option("--learning-curve", help="Also try fewer people.")] = False,
 ) -> None:
     """Train a model and export its bundle."""
     with needs_extra("lab"):
         from lowtide_lab.commands.train import train
 
-    train(settings, recipe, data, out, column or ())
+    train(settings, recipe, data, out, column or (), everyone=everyone, learning_curve=learning_curve)
 
 
 @app.command()

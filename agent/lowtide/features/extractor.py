@@ -32,7 +32,8 @@ class Extractor:
     def spoken(self, utterance: Utterance, transcript: Transcript, context: Context) -> Turn:
         turn = self.with_voice(self.typed(transcript.text, context), utterance, context)
         counted = is_speech(utterance, transcript.confidence)
-        return replace(turn, counted=counted, confidence=transcript.confidence)
+        voice = turn.voice and replace(turn.voice, states=transcript.states)
+        return replace(turn, counted=counted, confidence=transcript.confidence, voice=voice)
 
     def encode(self, turn: Turn, context: Context) -> Turn:
         if self.manifest.reads_symptoms:

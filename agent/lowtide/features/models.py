@@ -20,6 +20,7 @@ from lowtide.bundle.manifest import (
     Manifest,
 )
 from lowtide.config import Settings
+from lowtide.errors import LowtideError
 from lowtide.features.extractor import Extractor
 from lowtide.features.text_encoder import TextEncoder
 from lowtide.features.tokens import Reading
@@ -69,6 +70,10 @@ class Models:
             load_file(bundle.folder / SPEAKERS)["projection"],
             placement.why_not_cuda,
         )
+        if models.manifest.whisper != bundle.manifest.whisper and "states" in models.voice_network.inputs:
+            raise LowtideError(
+                "This bundle reads the voice through its own Whisper. Remove the setting whisper."
+            )
         release_spare_memory()
         return models
 
@@ -107,5 +112,5 @@ def _encoder(bundle: Bundle, settings: Settings, device: str) -> TextEncoder:
 
 def _fusion(bundle: Bundle, device: str) -> Graph:
     fusion = Graph(bundle.folder / FUSION, device=device)
-    fusion.run(**{name: np.zeros(fusion.shape_of(name), np.float32) for name in ("words", "voices")})
+    fusion.run(**{name: np.zeros(fusion.shape_of(name), np.float32) for name in fusion.inputs})
     return fusion

@@ -26,6 +26,7 @@ class Voice:
     mfcc: Floats  # (frames, coefficients)
     prosody: Floats
     pitch: Floats  # in octaves, every 10 ms; NaN where the voice has none
+    states: Floats | None = None  # the mean of Whisper's encoder states, if Whisper heard it
 
 
 @dataclass(frozen=True, eq=False)

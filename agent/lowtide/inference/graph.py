@@ -1,5 +1,6 @@
 """An ONNX graph, ready to run."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ class Graph:
 
     def shape_of(self, name: str) -> list[int]:
         return next(list(node.shape) for node in self._session.get_inputs() if node.name == name)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return [node.name for node in self._session.get_inputs()]
 
     @property
     def outputs(self) -> list[str]:

@@ -23,7 +23,7 @@ from lowtide.pipeline import Pipeline
 from lowtide.textfiles import MAX_CHARACTERS, NotText
 from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, answers, listed_path, read_rows
 from lowtide.textfiles.tables import SUFFIXES, MissingColumns, Row, read_table
-from lowtide.transcripts.layouts import Line, is_role
+from lowtide.transcripts.layouts import Line, is_role, without_invisibles
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,10 @@ def interview(row: Row) -> tuple[Line, ...]:
     return tuple(
         line
         for question, answer in answers(row)
-        for line in (Line(question, "Interviewer"), *(Line(text, ANSWERER) for text in answer.splitlines()))
+        for line in (
+            Line(question, "Interviewer"),
+            *(Line(text, ANSWERER) for text in without_invisibles(answer).splitlines()),
+        )
         if line.text.strip()
     )
 

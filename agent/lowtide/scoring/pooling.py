@@ -50,10 +50,11 @@ class Pool:
     total: float = 0.0
     weight: float = 0.0
     tilted: float = 0.0
+    offset: float = 0.0  # what a site's model makes of all the sentences' n-grams together
 
     def plus(self, logits: Floats, weights: Floats, tilted: Floats) -> "Pool":
         sums = (self.total + logits @ tilted, self.weight + weights.sum(), self.tilted + tilted.sum())
         return Pool(*map(float, sums))
 
     def logit(self, rules: Scoring) -> float:
-        return pooled(self.total, self.weight, self.tilted, rules)
+        return pooled(self.total, self.weight, self.tilted, rules) + self.offset

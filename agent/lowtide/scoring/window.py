@@ -1,12 +1,15 @@
 """The rolling window that the LSTM reads, and the evidence that it adds up over a session."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import Protocol
 
 import numpy as np
 
 from lowtide.audio import Floats
 from lowtide.bundle.manifest import Scoring
+from lowtide.features.ngrams import as_vector, ngrams
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
 from lowtide.scoring.pooling import Pool, support, weigh
@@ -18,6 +21,9 @@ FUSION_OUTPUTS = ("depression", "anxiety", "explained")  # logits; only the defa
 
 class Network(Protocol):
     """An ONNX graph on a device; in the lab, also the torch module that it is exported from."""
+
+    @property
+    def inputs(self) -> list[str]: ...
 
     def shape_of(self, name: str) -> list[int]: ...
 
@@ -34,6 +40,8 @@ class _Step:
     symptoms: Floats | None
     depression: float = 0.0
     anxiety: float = 0.0
+    ngrams: int = 0
+    offsets: tuple[float, ...] = ()  # for the session and for the window
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,7 @@ class Evidence:
     anxiety: Pool = field(default_factory=Pool)
     latest: Pool = field(default_factory=Pool)  # depression, over the window alone
     chart: Chart = field(default_factory=Chart)
+    ngrams: int = 0
 
 
 def is_read(sentence: Sentence, rules: Scoring) -> bool:
@@ -64,24 +73,33 @@ class Window:
     def embed(self, voice: Voice | None) -> Floats:
         if voice is None:
             return np.zeros(self.fusion.shape_of("voices")[-1], np.float32)
-        embedding: Floats = self.voice_network.run(mfcc=voice.mfcc[None], prosody=voice.prosody[None])[0][0]
+        inputs = {"mfcc": voice.mfcc[None], "prosody": voice.prosody[None]}
+        if "states" in self.voice_network.inputs:  # there are none where another ASR wrote the words
+            absent = np.zeros(self.voice_network.shape_of("states"), np.float32)
+            inputs["states"] = absent if voice.states is None else voice.states[None]
+        embedding: Floats = self.voice_network.run(**inputs)[0][0]
         return embedding
 
     def add(self, evidence: Evidence, sentence: Sentence, voice: Floats) -> Evidence:
         rules, before = self.rules, evidence.steps[1 - WINDOW :]
-        steps = (*before, step := self._read(before, sentence, voice))
+        steps = (*before, step := self._read(before, sentence, voice, evidence.ngrams))
         relevances, *logits = np.array([(s.relevance, s.depression, s.anxiety) for s in steps], np.float32).T
         supports = support(relevances, rules, (s.asked for s in steps))
         rows = [np.stack([values, *weigh(values, relevances, supports, rules)]) for values in logits]
         settling, recent = slice(-rules.reach - 1, -rules.reach), slice(-rules.reach, None)
         one, other = (pool.plus(*row[:, settling]) for pool, row in zip(evidence.settled, rows, strict=True))
-        totals = one.plus(*rows[0][:, recent]), other.plus(*rows[1][:, recent]), Pool().plus(*rows[0])
+        session, window = step.offsets or (evidence.depression.offset, evidence.latest.offset)
+        totals = (
+            replace(one.plus(*rows[0][:, recent]), offset=session),
+            other.plus(*rows[1][:, recent]),
+            replace(Pool().plus(*rows[0]), offset=window),
+        )
         chart = evidence.chart
         if step.symptoms is not None:
             chart = chart.plus(step.symptoms, step.depression, sentence.illness)
-        return Evidence(steps, (one, other), *totals, chart)
+        return Evidence(steps, (one, other), *totals, chart, evidence.ngrams | step.ngrams)
 
-    def _read(self, before: tuple[_Step, ...], sentence: Sentence, voice: Floats) -> _Step:
+    def _read(self, before: tuple[_Step, ...], sentence: Sentence, voice: Floats, said: int) -> _Step:
         step = _Step(None, sentence.relevance, sentence.asked, sentence.symptoms)
         if not is_read(sentence, self.rules):
             return step
@@ -89,11 +107,19 @@ class Window:
         # The LSTM only looks back, so padding after the newest sentence changes nothing.
         padding = (0, WINDOW - len(read)), (0, 0)
         words, voices = (np.pad(np.stack(rows), padding)[None] for rows in zip(*read, strict=True))
-        outputs = (float(logits[0, len(read) - 1]) for logits in self.fusion.run(words=words, voices=voices))
+        if "ngrams" in self.fusion.inputs:
+            own, recent = ngrams(sentence.text), reduce(or_, (each.ngrams for each in before), 0)
+            both = np.stack([as_vector(said | own), as_vector(recent | own)])
+            *logits, offsets = self.fusion.run(words=words, voices=voices, ngrams=both)
+            step = replace(step, ngrams=own, offsets=tuple(offsets.tolist()))
+        else:
+            logits = self.fusion.run(words=words, voices=voices)
+        outputs = (float(each[0, len(read) - 1]) for each in logits)
         found = dict(zip(FUSION_OUTPUTS, outputs, strict=False))
         if sentence.symptoms is None or "explained" not in found:
             return replace(step, inputs=inputs, depression=found["depression"])
         explained = float(0.5 + 0.5 * np.tanh(found["explained"] / 2))
         relevance = sentence.relevance * unexplained(sentence.symptoms, explained)
         symptoms = in_context(sentence.symptoms, explained)
-        return _Step(inputs, relevance, sentence.asked, symptoms, found["depression"], found["anxiety"])
+        step = replace(step, inputs=inputs, relevance=relevance, symptoms=symptoms)
+        return replace(step, depression=found["depression"], anxiety=found["anxiety"])

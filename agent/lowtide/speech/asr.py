@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ class Confidence(IntEnum):
 class Transcript:
     text: str
     confidence: Confidence
+    states: Floats | None = field(default=None, compare=False)  # the encoder's mean over the utterance
 
 
 class Whisper:
@@ -143,16 +144,18 @@ class Transcriber:
             max_length=2 * decoding.most_tokens,  # CTranslate2 keeps half of it for the prompt
             return_scores=True,
         )
-        return list(map(self._transcript, results))
+        ends = (len(utterance.samples) * _FRAMES_PER_S // RATE + 1 for utterance in batch)
+        states = (frames[:end].mean(0) for frames, end in zip(encodings, ends, strict=True))
+        return list(map(self._transcript, results, states))
 
-    def _transcript(self, result: Any) -> Transcript:
+    def _transcript(self, result: Any, states: Floats) -> Transcript:
         tokens = result.sequences_ids[0]
         text = self._tokenizer.decode(tokens).strip()
         log_probability = result.scores[0] / (len(tokens) + 1)
         loops = len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
         worded = any(character.isalnum() for character in text)
         reached = sum(log_probability >= least for least in _LOG_PROBABILITIES)
-        return Transcript(text, Confidence(reached if worded and not loops else 0))
+        return Transcript(text, Confidence(reached if worded and not loops else 0), states)
 
     def count_tokens(self, text: str) -> int:
         return len(self._vocabulary.encode(text, add_special_tokens=False).ids)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from sklearn.metrics import roc_auc_score
 
 from lowtide.bundle.manifest import CARD
 from lowtide.config import Settings
@@ -15,21 +14,30 @@ from lowtide_lab.commands.outputs import new_bundle, unused
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.reports.card import model_card
+from lowtide_lab.evaluation.reports.pages import markdown
+from lowtide_lab.evaluation.validation import Validation
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, keeper_of
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import EncoderRecipe, Recipe
 from lowtide_lab.training.bundle.assemble import draft_bundle, finish_bundle
 from lowtide_lab.training.bundle.history import History, digest, digest_labels, fingerprints
-from lowtide_lab.training.calibration import calibrated_on, score_folds
-from lowtide_lab.training.cross_validation import cross_validate, mean_curves, recipe_splits
-from lowtide_lab.training.estimators import neural_estimator
+from lowtide_lab.training.calibration import calibrated_on
+from lowtide_lab.training.cross_validation import mean_curves
+from lowtide_lab.training.estimators import neural_estimator, unseen_default
 from lowtide_lab.training.pretraining.alert import fit_alert
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    settings: Settings, recipe_file: Path, data: Path, out: Path | None, columns: Sequence[str] = ()
+    settings: Settings,
+    recipe_file: Path,
+    data: Path,
+    out: Path | None,
+    columns: Sequence[str] = (),
+    *,
+    everyone: bool = False,
+    learning_curve: bool = False,
 ) -> None:
     torch.set_num_threads(settings.threads)
     recipe = Recipe.read(recipe_file)
@@ -45,29 +53,44 @@ def train(
     with new_bundle(out) as folder:
         draft = draft_bundle(Cache(settings.cache_dir), recipe, data, folder)
         extractor, scorer = FeatureExtractor(settings, draft), OfflineScorer.of(draft)
-        people = extractor.sessions([v for v in corpus.visits if not v.is_test], "Hearing the corpus")
+        people = extractor.sessions(
+            [v for v in corpus.visits if everyone or not v.is_test], "Hearing the corpus"
+        )
         people = [_emptied_if_not_alone(scorer, session) for session in people]
-        splits, estimator = recipe_splits(people, recipe), neural_estimator(recipe, corpus, extractor)
-        models = cross_validate(estimator, splits, curves=True)
-        scored = [pair for fold in score_folds([model.scorer for model in models], splits) for pair in fold]
-        manifest = calibrated_on(draft.manifest, scored)
+        estimator, default = neural_estimator(recipe, corpus, extractor), unseen_default(recipe, corpus)
+        validation = Validation.of(
+            estimator,
+            people,
+            recipe,
+            corpus.scale,
+            OfflineScorer.of(default) if default else None,
+            learning_curve=learning_curve,
+        )
+        title = f"{recipe.folds}-fold cross-validation of {len(people)} sessions, {recipe.repeats} times"
+        measured = "\n".join([markdown({title: validation.table}), *validation.remarks])
+        print(measured, flush=True)
+        if not validation.beats_chance:
+            raise LowtideError(
+                f"No bundle was written: with AUC {validation.auc}, the model is no better than chance "
+                "on people that it has not seen. Add people, or record longer answers on mood."
+            )
+        manifest = calibrated_on(draft.manifest, validation.scored)
         if recipe.open_data:
             manifest = manifest.model_copy(update={"self_harm": fit_alert(extractor, data)})
         manifest = finish_bundle(estimator.fit(people), recipe, manifest, folder)
 
-        labels, logits = zip(*((s.visit.depressed, p.logit) for s, p in scored), strict=True)
         history = History(
             recipe=recipe,
             corpus=corpus.name,
             scale=corpus.scale,
-            curves=mean_curves(models),
-            left_out_auc=round(roc_auc_score(labels, logits), 3),
+            curves=mean_curves(validation.models),
+            left_out_auc=round(validation.auc.value or 0, 3),
             labels=digest_labels(session.visit for session in people),
             trained_on=sorted({digest(session.visit) for session in people}),
             trained_prints=fingerprints(session.visit for session in people),
         )
         history.write(folder)
-        (folder / CARD).write_text(model_card(manifest, history), "utf-8")
+        (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
     print(f"{manifest.id} is in {out}. Its cross-validated AUC is {history.left_out_auc}.")
     if not manifest.self_harm:
         print("Its text encoder is not the default's: it raises no self-harm alert and never says off_topic.")

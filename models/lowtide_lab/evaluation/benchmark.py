@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from lowtide.bundle.hub import download
+from lowtide.features.ngrams import BUCKETS
 from lowtide.sample import SCRIPT
 from lowtide_lab.dataset import Corpus
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
@@ -16,7 +17,7 @@ from lowtide_lab.networks.default.encoder import SentenceEncoder
 from lowtide_lab.networks.estimator import Array, NeuralModel
 from lowtide_lab.networks.published.classical import pooled_output
 from lowtide_lab.networks.published.fusion import FusionHead
-from lowtide_lab.networks.scorer import VOICE_SIZE
+from lowtide_lab.networks.scorer import VOICE_SIZE, TorchNetwork
 from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.cross_validation import Split, cross_validate, out_of_fold
 from lowtide_lab.training.estimators import estimator_for
@@ -62,7 +63,7 @@ def _scores(extractor: FeatureExtractor, recipe: Recipe, cohort: Cohort, others:
     if cohort.corpus.classes and isinstance(first, NeuralModel):  # posts, which have one split
         classes = np.array([pooled_output(first, session, FusionHead.classify).argmax() for session in test])
     if network := first if isinstance(first, NeuralModel) else first.network:
-        cost = _network_cost(recipe, network)
+        cost = _network_cost(recipe, network, train)
     else:
         ms = _cpu_ms(lambda: [first.predict([session]) for session in train[:20]])
         cost = Cost(None, 0, ms / sum(len(session.turns) for session in train[:20]))
@@ -71,17 +72,26 @@ def _scores(extractor: FeatureExtractor, recipe: Recipe, cohort: Cohort, others:
 
 
 @torch.no_grad()
-def _network_cost(recipe: Recipe, model: NeuralModel) -> Cost:
+def _network_cost(recipe: Recipe, model: NeuralModel, train: Sessions) -> Cost:
     """The text side and the fusion, in torch and full precision, on the sample's sentences."""
     encoder = (
         model.encoder or SentenceEncoder(recipe.encoder.model, heads=bool(recipe.shipped_encoder)).eval()
     )
     tokenizers = [recipe.reading.tokenizer(download(s, "tokenizer.json")) for s in recipe.encoder.sources]
 
-    def score(line: str) -> Tensor:
-        embedding = encoder(*(torch.tensor([each(line)]) for each in tokenizers))["embedding"]
-        logits: Tensor = model.fusion(embedding[None], torch.zeros(1, 1, VOICE_SIZE))
-        return logits
+    fusion, example = (
+        TorchNetwork(model.fusion),
+        next(s for one in train for t in one.turns for s in t.sentences),
+    )
+    others = {
+        "voices": np.zeros((1, 1, VOICE_SIZE), np.float32),
+        "ngrams": np.zeros((2, BUCKETS), np.float32),
+    }
+
+    def score(line: str) -> object:
+        embedding = encoder(*(torch.tensor([each(line)]) for each in tokenizers))["embedding"].numpy()
+        words = embedding if model.encoder else example.features[None]  # ours reads the heads too
+        return fusion.run(words=words[None], **{name: others[name] for name in fusion.inputs[1:]})
 
     whole, lines = nn.ModuleList([encoder, model.voice, model.fusion]), SCRIPT.read_text("utf-8").splitlines()
     total = sum(p.numel() for p in whole.parameters())

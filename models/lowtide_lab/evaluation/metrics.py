@@ -170,6 +170,18 @@ def auc_gain(one: Outcomes, other: Outcomes) -> Figure:
     return figure(auc(one) - auc(other), gains)
 
 
+def mean_auc(repeats: Sequence[Outcomes], less: Sequence[Outcomes] = ()) -> Figure:
+    """The mean, or a paired difference of means. All are of the same sessions, in the same order."""
+
+    def mean(chosen: Array) -> float:
+        one, other = (sum(auc(each.take(chosen)) for each in side) / len(repeats) for side in (repeats, less))
+        return one - other
+
+    first = repeats[0]
+    enough = min(len(set(first.person[base])) for base in _bases(first, "auc")) >= _FEWEST_FOR_INTERVAL
+    return figure(mean(np.arange(len(first))), list(map(mean, resamples(first.person))) if enough else [])
+
+
 def resamples(people: Array) -> list[Array]:
     _, index = np.unique(people, return_inverse=True)
     count, rng = index.max(initial=0) + 1, np.random.default_rng(0)

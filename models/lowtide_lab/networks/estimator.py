@@ -62,6 +62,7 @@ class NeuralModel:
     curves: Curves
     encoder: nn.Module | None = None  # where part of the text encoder was trained too
     reencode: Reencode = list
+    parts: tuple[str, ...] = ()  # those of a site's model that its people supported
 
     @property
     def scorer(self) -> OfflineScorer:

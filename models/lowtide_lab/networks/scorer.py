@@ -1,7 +1,9 @@
 """Scores turns whose features are known, with the device's own scorer."""
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -57,8 +59,12 @@ class TorchNetwork:
 
     module: nn.Module
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        return list(inspect.signature(self.module.forward).parameters)
+
     def shape_of(self, name: str) -> list[int]:
-        return [1, WINDOW, VOICE_SIZE]
+        return [1, getattr(self.module, "states", 0)] if name == "states" else [1, WINDOW, VOICE_SIZE]
 
     def run(self, **inputs: Floats) -> list[Floats]:
         with torch.no_grad():

@@ -56,7 +56,7 @@ def out_of_fold(models: Sequence[Model], splits: list[Split]) -> Array:
 
 def mean_curves(models: Sequence[NeuralModel]) -> Curves:
     return {
-        name: np.mean([m.curves[name] for m in models if m.curves[name]], axis=0).round(4).tolist()
+        name: np.mean([m.curves[name] for m in models if m.curves.get(name)], axis=0).round(4).tolist()
         for name, losses in models[0].curves.items()
         if losses
     }

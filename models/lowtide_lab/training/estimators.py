@@ -1,5 +1,6 @@
 """From a recipe to its estimator."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from lowtide.bundle.manifest import CONTEXT, Scoring
+from lowtide.bundle.manifest import CONTEXT, Bundle, Scoring
 from lowtide.scoring.symptoms import CORE
 from lowtide_lab.corpora import examples, open_data
 from lowtide_lab.dataset import Corpus
@@ -19,11 +20,16 @@ from lowtide_lab.networks.estimator import Estimator, NeuralModel, Optimiser
 from lowtide_lab.networks.published.classical import ClassicalEstimator, ClassicalModel
 from lowtide_lab.networks.published.estimator import PublishedEstimator
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.recipe import Recipe
+from lowtide_lab.networks.site.estimator import SiteEstimator
+from lowtide_lab.networks.site.network import Prior
+from lowtide_lab.recipe import PLAIN_SCORING, Recipe
+from lowtide_lab.training.bundle.history import History
 from lowtide_lab.training.loop import train_loop
 from lowtide_lab.training.pretraining.curriculum import is_validation
 from lowtide_lab.training.pretraining.voice import OpenVoices
 from lowtide_lab.training.swarm import swarm
+
+log = logging.getLogger(__name__)
 
 # Further from zero for the depressed, since a wrong `lower` is the worse mistake.
 _TARGETS = {"depressed": 2.8, "well": -1.4, "bodily": -1.0, "unrelated": -1.8}
@@ -54,7 +60,10 @@ def neural_estimator(
             published.preload(sessions)
         return published
     if not recipe.open_data:
-        return DefaultEstimator(recipe, corpus.scale, base, train_loop, context=_context(recipe))
+        if not recipe.shipped_encoder:  # `compare` hands over the default's bundle for every recipe
+            own = {"scoring": recipe.scoring or PLAIN_SCORING, "reads_symptoms": False}
+            base = replace(base, manifest=base.manifest.model_copy(update=own))
+        return SiteEstimator(recipe, corpus.scale, base, train_loop, _prior(recipe, corpus))
     voices = _acted(OpenVoices(cache, recipe, corpus.path))
     short = open_data.short_answers(corpus.path)
     read = dict(zip(short, extractor.extract(list(short.values()), "Reading short answers"), strict=True))
@@ -87,10 +96,21 @@ def _explained(example: examples.Example) -> float:
     return 1 if "*" in marks else 0 if "+" in marks else np.nan
 
 
-def _context(recipe: Recipe) -> FusionNetwork | None:
-    if not ((shipped := recipe.shipped_encoder) and shipped.manifest.reads_symptoms):
-        return None
+def unseen_default(recipe: Recipe, corpus: Corpus) -> Bundle | None:
+    """The bundle whose encoder a site's recipe uses, unless it learned from some of these people."""
+    shipped = None if recipe.open_data else recipe.shipped_encoder
+    return shipped if shipped and not History.read(shipped.folder).trained_among(corpus.visits) else None
+
+
+def _prior(recipe: Recipe, corpus: Corpus) -> Prior:
+    if not (shipped := recipe.shipped_encoder):
+        return Prior("nothing")
+    if not shipped.manifest.reads_symptoms:
+        return Prior("severity")
     weights = load_file(shipped.folder / CONTEXT)
-    network = FusionNetwork(len(weights["centre"]), 0, symptoms=True)
+    network = FusionNetwork(len(weights["centre"]), 0, symptoms=True).requires_grad_(False)
     network.load_state_dict(weights)
-    return network.requires_grad_(False)
+    if unseen_default(recipe, corpus):
+        return Prior("default", network)
+    log.warning("The default was trained on some of these people, so only its text encoder is started from.")
+    return Prior("severity", network)

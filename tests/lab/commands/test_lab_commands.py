@@ -20,7 +20,7 @@ from lowtide.speech.endpointing import find_utterances
 from lowtide_lab.cache import Cache
 from lowtide_lab.commands.calibrate import calibrate
 from lowtide_lab.commands.evaluate import evaluate
-from lowtide_lab.commands.train import _emptied_if_not_alone
+from lowtide_lab.commands.train import _emptied_if_not_alone, train
 from lowtide_lab.corpora import examples
 from lowtide_lab.dataset import Typed, Visit
 from lowtide_lab.features.extractor import SessionFeatures
@@ -88,6 +88,15 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     manifest.write_text(manifest.read_text().replace(",17,", ",18,"))  # another site, with the same ids
     with pytest.raises(LowtideError, match="other labels"):
         run_evaluate(bundle, manifest, tmp_path / "again")
+
+
+def test_a_model_that_is_no_better_than_chance_is_not_exported(tmp_path, capsys):
+    manifest = write_manifest(tmp_path / "site.csv", 12, labels=random.Random(4))
+    (recipe := tmp_path / "recipe.toml").write_text(RECIPE.read_text().replace("repeats = 3", "folds = 2"))
+    with pytest.raises(LowtideError, match="no better than chance"):
+        train(Settings(), recipe, manifest, tmp_path / "bundle")
+    assert not any((tmp_path / "bundle").iterdir())
+    assert "A baseline beats it" in capsys.readouterr().out
 
 
 def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):

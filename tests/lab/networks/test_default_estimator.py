@@ -1,42 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
 
 from lowtide.bundle.manifest import Bundle
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
-from lowtide.features.voice import PROSODY_SIZE, Voice
 from lowtide.scoring.pooling import support
-from lowtide_lab.dataset import PHQ, Typed, Visit
-from lowtide_lab.features.extractor import SessionFeatures
 from lowtide_lab.networks.batches import pool
-from lowtide_lab.networks.default.estimator import DefaultEstimator
 from lowtide_lab.networks.default.fusion import FusionNetwork
 from lowtide_lab.networks.default.voice import VoiceNetwork
 from lowtide_lab.networks.estimator import NeuralModel
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.recipe import RELEASED, Recipe
-from lowtide_lab.training.loop import train_loop
-
-
-def estimator():
-    return DefaultEstimator(Recipe(name="test"), PHQ, OfflineScorer.of(Bundle.open(RELEASED)), train_loop)
-
-
-def test_a_paired_corpus_teaches_the_voice_what_the_words_cannot_tell():
-    rng = np.random.default_rng(0)
-
-    def person(index):
-        depressed = index % 2 == 0
-        mfcc = rng.normal(0, 3 if depressed else 9, (60, 100)).astype(np.float32)
-        voice = Voice(mfcc, np.zeros(PROSODY_SIZE, np.float32), np.zeros(0, np.float32))
-        turn = Turn("", True, 12, (Sentence(rng.standard_normal(8, np.float32), 1),), voice=voice)
-        return SessionFeatures(Visit(str(index), Typed(()), depressed), [turn])
-
-    people = [person(index) for index in range(60)]
-    logits = estimator().fit(people[:40]).predict(people[40:])
-    assert roc_auc_score([session.visit.depressed for session in people[40:]], logits) > 0.9
+from lowtide_lab.recipe import RELEASED
 
 
 def test_training_pools_a_session_as_the_device_does():

@@ -160,7 +160,7 @@ def test_the_recipe_and_not_the_folder_decides_what_is_trained(folder):
         read_corpus(folder / "answers only"),
         FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE)),
     )
-    assert neural_estimator(Recipe.read(RECIPES / "default.toml"), corpus, extractor).voices is None
+    assert neural_estimator(Recipe.read(RECIPES / "default.toml"), corpus, extractor).prior.start == "default"
     with pytest.raises(LowtideError, match=r"ravdess.* is missing"):
         neural_estimator(Recipe.read(RECIPES / "open-data.toml"), corpus, extractor)
 

@@ -31,7 +31,7 @@ _OWN_DATA = """\
 the data behind it; some of that is for non-commercial use only."""
 
 
-def model_card(manifest: Manifest, history: History, measured: str | None = None) -> str:
+def model_card(manifest: Manifest, history: History, measured: str) -> str:
     lower, elevated = manifest.thresholds
     scale, missing = history.scale, manifest.missing_safeguards
     if history.recipe.open_data:
@@ -40,10 +40,6 @@ def model_card(manifest: Manifest, history: History, measured: str | None = None
         data = _OWN_DATA.format(
             corpus=history.corpus, encoder=" comes" if missing else " and the text encoder come"
         )
-    unmeasured = (
-        f"AUC {history.left_out_auc} for people left out of training, by cross-validation. "
-        "`lowtide evaluate --card` measures the rest."
-    )
     return f"""\
 # Model card: {manifest.id}
 
@@ -62,7 +58,7 @@ research and evaluation only: no diagnosis, and no medical device.
 
 ## Measured
 
-{measured or unmeasured}
+{measured}
 
 ## Training data
 

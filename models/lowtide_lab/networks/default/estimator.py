@@ -1,13 +1,12 @@
-"""Fits the fusion and the LSTM, and with a paired corpus the voice network too."""
+"""Fits the default's fusion and LSTM, on the open data."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from lowtide.bundle.manifest import Scoring
@@ -18,8 +17,8 @@ from lowtide.scoring.symptoms import PRESENT, unexplained
 from lowtide.scoring.window import WINDOW, is_read
 from lowtide_lab.dataset import GAD, Scale
 from lowtide_lab.features.extractor import Sessions
-from lowtide_lab.networks.batches import Case, cases_of, embed_voices, padded, pool, sampled_objective
-from lowtide_lab.networks.default.fusion import FusionNetwork, positions
+from lowtide_lab.networks.batches import Case, cases_of, padded, pool, sampled_objective
+from lowtide_lab.networks.default.fusion import LOGITS_PER_SEVERITY, FusionNetwork, positions
 from lowtide_lab.networks.default.voice import VoiceNetwork
 from lowtide_lab.networks.estimator import Array, NeuralModel, Optimiser
 from lowtide_lab.networks.scorer import OfflineScorer
@@ -28,9 +27,7 @@ from lowtide_lab.recipe import Recipe
 _BATCH = 32
 _FEWEST_STEPS = 100
 _SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 8, 8  # the ridge shrinks these heads less than the embedding
-_LOGITS_PER_SEVERITY = 1.5
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
-_UNCAPPED = 10.0
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
 _PENALTIES = np.logspace(2.8, 5, 6)
 _SHORT_WEIGHT, _WRITTEN_IN_RIDGE = 0.4, 0.2  # against an essay; they keep the ridge right on short answers
@@ -58,10 +55,9 @@ class DefaultEstimator:
     scale: Scale
     base: OfflineScorer
     optimiser: Optimiser
-    voices: SeparateVoices | None = None  # without them, the voice network learns from the corpus
+    voices: SeparateVoices
     written: Sequence[Case] = ()  # model-written conversations, which also teach the LSTM context
     short_answers: Mapping[str, Sequence[Turn]] = field(default_factory=dict)  # a second session, by person
-    context: FusionNetwork | None = None
 
     def fit(self, train: Sessions, validation: Sessions = ()) -> NeuralModel:
         recipe, voices, rules = self.recipe, self.voices, self.base.manifest.scoring
@@ -69,21 +65,16 @@ class DefaultEstimator:
         cases = cases_of(train, self.scale)
         cases += [replace(case, weight=_SHORT_WEIGHT) for case in cases_of(short, self.scale)]
         torch.manual_seed(recipe.seed)
-        voice = voices.network if voices else VoiceNetwork()
-        embed = voices.draw if voices else partial(embed_voices, voice)
-        # After a corpus of texts a new voice network is still random, and must have no effect.
-        spoken = any(turn.voice for case in cases for turn in case.turns)
         rated = [replace(case, weight=_WRITTEN_IN_RIDGE) for case in self.written if case.gad7 is not None]
-        cap = recipe.voice_cap if voices else _UNCAPPED * spoken
-        fusion = network_with_ridge(cases + rated, cap, rules, self.context)
+        fusion = network_with_ridge(cases + rated, recipe.voice_cap, rules)
 
         def collate(chosen: list[Case], rng: np.random.Generator) -> Callable[[], Tensor]:
             batch = [_window(case, rng) for case in chosen]
-            return lambda: _loss(fusion, batch, embed(batch, rng), rules, rng)
+            return lambda: _loss(fusion, batch, voices.draw(batch, rng), rules, rng)
 
         cases += self.written
         objective = sampled_objective(
-            fusion if voices else nn.ModuleList([fusion, voice]),
+            fusion,
             cases,
             cases_of(validation, self.scale),
             collate,
@@ -92,9 +83,9 @@ class DefaultEstimator:
             learning_rate=3e-3,
             seed=recipe.seed,
         )
-        slow = [*fusion.correction.parameters(), *fusion.projection.parameters()] if voices else []
+        slow = [*fusion.correction.parameters(), *fusion.projection.parameters()]
         objective = replace(objective, rate_factors=dict.fromkeys(slow, 0.1))
-        return NeuralModel(self.base, voice, fusion, self.optimiser(objective))
+        return NeuralModel(self.base, voices.network, fusion, self.optimiser(objective))
 
 
 def sentences_of(turns: Sequence[Turn]) -> list[tuple[int, Sentence]]:
@@ -108,7 +99,7 @@ def sentences_of(turns: Sequence[Turn]) -> list[tuple[int, Sentence]]:
 def pooled_words(turns: Sequence[Turn], rules: Scoring) -> Array:
     """The sentences' features, pooled as the device pools their logits. The severity stands in for those."""
     sentences = [sentence for _, sentence in sentences_of(turns)]
-    logits, relevances = np.array([(_LOGITS_PER_SEVERITY * s.severity, s.relevance) for s in sentences]).T
+    logits, relevances = np.array([(LOGITS_PER_SEVERITY * s.severity, s.relevance) for s in sentences]).T
     weights = (
         weigh(logits, relevances, support(relevances, rules, (s.asked for s in sentences)), rules)[1]
         + 1e-3 * relevances
@@ -117,9 +108,7 @@ def pooled_words(turns: Sequence[Turn], rules: Scoring) -> Array:
     return np.asarray(weights @ np.stack([sentence.features for sentence in sentences]) / weights.sum())
 
 
-def network_with_ridge(
-    cases: list[Case], voice_cap: float, rules: Scoring, context: FusionNetwork | None = None
-) -> FusionNetwork:
+def network_with_ridge(cases: list[Case], voice_cap: float, rules: Scoring) -> FusionNetwork:
     words, example = np.stack([pooled_words(c.turns, rules) for c in cases]), cases[0].turns[0].sentences[0]
     weights = np.array([case.weight for case in cases])
     real = words[weights > _WRITTEN_IN_RIDGE]
@@ -133,7 +122,7 @@ def network_with_ridge(
     ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(
         emphasis * (words - centre) / scale, targets, weights
     )
-    network = FusionNetwork(len(centre), voice_cap, symptoms=symptoms, context=context)
+    network = FusionNetwork(len(centre), voice_cap, symptoms=symptoms)
     fitted = {
         "centre": centre,
         "scale": scale,

@@ -8,6 +8,7 @@ from lowtide.protocol.levels import STATES, SYMPTOMS
 from lowtide.scoring.symptoms import EXPLAINED, PRESENT
 from lowtide_lab.networks.scorer import VOICE_SIZE
 
+LOGITS_PER_SEVERITY = 1.5
 _PROJECTED = 16
 _MEMORY = 24
 
@@ -22,18 +23,15 @@ class FusionNetwork(nn.Module):
 
     A few hundred people fit a ridge regression well and an LSTM badly. So the layer `ridge` is set by
     regression and frozen, and the LSTM starts from no correction at all. With `symptoms`, the features start
-    with the encoder's heads, and the LSTM also tells whether an earlier illness explains a sentence. A site's
-    corpus has no labels for that, nor for anxiety, so its network takes both from a frozen `context`.
+    with the encoder's heads, and the LSTM also tells whether an earlier illness explains a sentence.
     """
 
     centre: Tensor
     scale: Tensor
 
-    def __init__(
-        self, size: int, voice_cap: float, *, symptoms: bool = False, context: "FusionNetwork | None" = None
-    ) -> None:
+    def __init__(self, size: int, voice_cap: float, *, symptoms: bool = False) -> None:
         super().__init__()
-        self.voice_cap, self.context = voice_cap, context
+        self.voice_cap = voice_cap
         self._heads = [*range(len(HEADS)), *positions(PRESENT), *positions(EXPLAINED)] if symptoms else []
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
@@ -54,8 +52,6 @@ class FusionNetwork(nn.Module):
         sounded = torch.cat([voices / VOICE_SIZE**0.5, one], -1)
         memory, _ = self.lstm((said[..., :, None] * sounded[..., None, :]).flatten(-2))
         depression = (depression + self.correction(memory))[..., 0]
-        if self.context:
-            return depression, *self.context.eval().read(words, torch.zeros_like(voices))[1:]
         return depression, anxiety[..., 0], 3 * self.explained(memory)[..., 0]
 
     def forward(self, words: Tensor, voices: Tensor) -> tuple[Tensor, ...]:

@@ -12,6 +12,7 @@ _RANGE_DB = 45  # below the loudest band; what is quieter is the room, not the s
 _ENVELOPE = 20  # the coefficients that follow the mouth; the finer ones follow the vocal folds
 _FINE_GROUPS = 16
 _WIDTH = 16
+STATISTICS = 3 * _ENVELOPE + 2 * _FINE_GROUPS + 2
 
 
 class VoiceNetwork(nn.Module):
@@ -28,14 +29,13 @@ class VoiceNetwork(nn.Module):
             nn.Conv1d(_WIDTH, _WIDTH, 5, stride=2, padding=2),
             nn.ReLU(),
         )
-        size = _WIDTH + 3 * _ENVELOPE + 2 * _FINE_GROUPS + 2 + PROSODY_SIZE
+        size = _WIDTH + STATISTICS + PROSODY_SIZE
         self.summary = nn.Sequential(
             nn.BatchNorm1d(size, affine=False), nn.Dropout(0.3), nn.Linear(size, VOICE_SIZE), nn.Tanh()
         )
         self.sadness = nn.Linear(VOICE_SIZE, 1)
 
-    def forward(self, mfcc: Tensor, prosody: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the voice's embedding, and the logit of its sounding sad."""
+    def statistics(self, mfcc: Tensor) -> Tensor:
         bands = mfcc @ self.to_bands
         level = bands.amax(2, keepdim=True) - bands.amax((1, 2), keepdim=True)
         loud, spoken = torch.sigmoid((level + 20) / 2), torch.sigmoid((level + 35) / 2)
@@ -56,8 +56,13 @@ class VoiceNetwork(nn.Module):
             grouped(fine[:, 1:] - fine[:, :-1]) / (grouped(fine) + 1e-3),
             mean(torch.cat([-level, loud], 2), spoken),
         ]
+        return (torch.cat(statistics, 1) + 1e-3).log()
+
+    def forward(self, mfcc: Tensor, prosody: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the voice's embedding, and the logit of its sounding sad."""
+        bands = mfcc @ self.to_bands
         bands = (bands - bands.amax((1, 2), keepdim=True)).clamp(min=-_RANGE_DB)
         bands = (bands - bands.mean(1, keepdim=True)) / 10  # the mean is mostly microphone and anatomy
         learned = self.frames(bands.transpose(1, 2)).mean(2)
-        voice = self.summary(torch.cat([learned, (torch.cat(statistics, 1) + 1e-3).log(), prosody], 1))
+        voice = self.summary(torch.cat([learned, self.statistics(mfcc), prosody], 1))
         return voice, self.sadness(voice)[:, 0]

@@ -6,13 +6,21 @@ from pathlib import Path
 
 from safetensors.numpy import save_file
 
-from lowtide.bundle.manifest import ADAPTER, CONTEXT, DEFAULT_BUNDLE, ENCODER, SPEAKERS, Bundle, Manifest
+from lowtide.bundle.manifest import (
+    ADAPTER,
+    CONTEXT,
+    DEFAULT_BUNDLE,
+    ENCODER,
+    SPEAKERS,
+    Bundle,
+    Manifest,
+)
 from lowtide_lab.cache import Cache
 from lowtide_lab.features.mfcc import HOP
 from lowtide_lab.networks.default.fusion import FusionNetwork
 from lowtide_lab.networks.default.voice import VoiceNetwork
 from lowtide_lab.networks.estimator import NeuralModel
-from lowtide_lab.recipe import Recipe
+from lowtide_lab.recipe import PLAIN_SCORING, Recipe
 from lowtide_lab.training.bundle import export
 from lowtide_lab.training.pretraining.encoder import adapt_encoder
 from lowtide_lab.training.pretraining.voice import OpenVoices
@@ -40,6 +48,7 @@ def draft_bundle(cache: Cache, recipe: Recipe, data: Path, folder: Path) -> Bund
                 shutil.copyfile(shipped.folder / name, folder / name)
         else:
             export.export_encoder(recipe.encoder.model, {}, folder)
+            inherited = {} if recipe.network else {"scoring": PLAIN_SCORING}
     inherited |= {"scoring": recipe.scoring} if recipe.scoring else {}
     export.export_matrices(folder)
     export.export_voice(VoiceNetwork(), folder)

@@ -17,13 +17,14 @@ from torch import Tensor, nn
 
 from lowtide.bundle.hub import download
 from lowtide.bundle.manifest import ADAPTER, ENCODER, FUSION, MATRICES, OUTPUT, VOICE, HubModel
+from lowtide.features.ngrams import BUCKETS
 from lowtide.features.text_encoder import HEADS, STREAMS
 from lowtide.features.voice import PROSODY_SIZE
 from lowtide.protocol.levels import STATES, SYMPTOMS
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.features.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.default.encoder import SentenceEncoder
-from lowtide_lab.networks.scorer import VOICE_SIZE
+from lowtide_lab.networks.scorer import VOICE_SIZE, TorchNetwork
 
 
 def export_matrices(folder: Path) -> None:
@@ -92,11 +93,16 @@ def to_onnx(
 
 def export_voice(network: nn.Module, folder: Path) -> None:
     inputs = {"mfcc": torch.zeros(1, 200, N_MFCC), "prosody": torch.zeros(1, PROSODY_SIZE)}
-    onnx.save(to_onnx(network, inputs, [{1: torch.export.Dim.DYNAMIC}, None]), folder / VOICE)
+    if "states" in (wrapped := TorchNetwork(network)).inputs:
+        inputs["states"] = torch.zeros(wrapped.shape_of("states"))
+    onnx.save(
+        to_onnx(network, inputs, [{1: torch.export.Dim.DYNAMIC}, *[None] * (len(inputs) - 1)]), folder / VOICE
+    )
 
 
 def export_fusion(network: nn.Module, embedding_size: int, folder: Path) -> None:
     inputs = {"words": torch.zeros(1, WINDOW, embedding_size), "voices": torch.zeros(1, WINDOW, VOICE_SIZE)}
+    inputs |= {"ngrams": torch.zeros(2, BUCKETS)} if "ngrams" in TorchNetwork(network).inputs else {}
     onnx.save(to_onnx(network, inputs), folder / FUSION)
 
 

@@ -1,0 +1,1 @@
+"""The model that a site trains on its own few people."""
