@@ -44,7 +44,9 @@ def calibrate(
         assessed = {session.visit.person for session, _ in scored}
         validated_on = f"{(population or corpus.name)[:_LONGEST_NAME]} ({len(assessed)} people)"
         manifest = calibrated_on(bundle.manifest, scored).model_copy(update={"validated_on": validated_on})
-        manifest, anxiety = _with_sound_anxiety(manifest, bundle.manifest, scored)
+        known = history.anxiety_trained_among(visits)
+        new = [pair for pair in scored if pair[0].visit.person not in known]
+        manifest, anxiety = _with_sound_anxiety(manifest, bundle.manifest, new)
         for name in FILES:
             shutil.copyfile(bundle.folder / name, folder / name)
         manifest = Bundle.seal(folder, manifest).manifest
@@ -65,9 +67,12 @@ def _with_sound_anxiety(fitted: Manifest, before: Manifest, scored: list[Scored]
     if not fitted.reads_symptoms:
         return fitted, "It gives no level for anxiety."
     if min(anxious, others) < _FEWEST:
-        cause = f"a GAD-7 shows {anxious} anxious people and {others} others, not {_FEWEST} of each"
+        cause = f"{anxious} anxious people and {others} others are new and have a GAD-7, not {_FEWEST} each"
     elif ((auc := measure(rated, "auc")["auc"]).low or 0) <= 0.5:
         cause = f"it is no better than chance, with AUC {auc}"
     else:
-        return fitted, f"Anxiety is calibrated too: AUC {auc} against the GAD-7."
+        rule = calibrated_on(before, scored).anxiety
+        return fitted.model_copy(
+            update={"anxiety": rule}
+        ), f"Anxiety is calibrated too: AUC {auc} against the GAD-7."
     return fitted.model_copy(update={"anxiety": before.anxiety}), f"Anxiety is not calibrated: {cause}."

@@ -71,6 +71,8 @@ def evaluate(
         checks = [*word_checks(holdout), *consultation_checks(holdout), *speech_checks(holdout, spoken)]
         checks += voice_checks(holdout, history.recipe, eatd)
     compared = modalities(holdout) | baselines(holdout.splits, corpus.scale, manifest.language)
+    known = history.anxiety_trained_among(corpus.visits)
+    rated = Outcomes.of_anxiety([pair for pair in predictions if pair[0].visit.person not in known])
     results = Results(
         model=manifest.id,
         corpus=corpus.name,
@@ -86,9 +88,7 @@ def evaluate(
         abstentions=Counter(r for _, p in predictions if not p.assessed for r in p.assessment.reasons),
         baselines=_measured({"this model": outcomes} | compared),
         groups=_measured(_by_sex_and_age(holdout.people, outcomes)),
-        anxiety=Group.of(rated)
-        if manifest.anxiety and len(rated := Outcomes.of_anxiety(predictions))
-        else None,
+        anxiety=Group.of(rated) if manifest.anxiety and len(rated) else None,
         robustness=_measured(robustness(holdout)),
         training_curves=history.curves,
         checks=checks,

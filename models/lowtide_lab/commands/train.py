@@ -79,6 +79,8 @@ def train(
             manifest = manifest.model_copy(update={"self_harm": fit_alert(extractor, data)})
         manifest = finish_bundle(estimator.fit(people), recipe, manifest, folder)
 
+        # A model that starts from the default's score has learned from the default's people too.
+        inherited = History.read(default.folder).trained_prints if default else None
         history = History(
             recipe=recipe,
             corpus=corpus.name,
@@ -87,7 +89,7 @@ def train(
             left_out_auc=round(validation.auc.value or 0, 3),
             labels=digest_labels(session.visit for session in people),
             trained_on=sorted({digest(session.visit) for session in people}),
-            trained_prints=fingerprints(session.visit for session in people),
+            trained_prints=fingerprints(session.visit for session in people) + (inherited or []),
         )
         history.write(folder)
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")

@@ -86,6 +86,11 @@ class History(BaseModel):
     def trained_among(self, visits: Sequence[Visit]) -> set[str]:
         return _among(visits, self.trained_on, self.trained_prints)
 
+    def anxiety_trained_among(self, visits: Sequence[Visit]) -> set[str]:
+        """A site's model takes anxiety from the bundle whose encoder it uses."""
+        source = None if self.recipe.open_data else self.recipe.shipped_encoder
+        return History.read(source.folder).trained_among(visits) if source else set()
+
     def calibrated_among(self, visits: Sequence[Visit]) -> set[str]:
         return _among(visits, self.calibrated_on, self.calibrated_prints)
 
