@@ -142,7 +142,7 @@ def test_a_cuda_fault_keeps_its_cause_and_prints_nothing(monkeypatch, capsys):
 
 
 def test_bench_compares_both_assemblies(mosquitto):
-    parts = ("--only", "latency", "--only", "speed", "--only", "callers")
+    parts = ("--only", "latency", "--only", "speed", "--only", "callers", "--callers", "3")
     result = lowtide("bench", *parts, "--minutes", "0.1", "--broker", mosquitto.url, "--json")
     figures = json.loads(result.stdout)["figures"]
     assert [figure["usual"] is not None for figure in figures] == [True] * 3 + [False] * 6

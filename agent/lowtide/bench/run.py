@@ -38,7 +38,6 @@ from lowtide.speech.quality import is_speech
 log = logging.getLogger(__name__)
 
 _LIVE_SHARE = 0.25  # of the talk is played in real time
-_CALLERS = 20
 
 Result = TypeVar("Result")
 
@@ -50,14 +49,20 @@ class Row:
     usual: float | None = None
 
 
+@dataclass(frozen=True)
+class Load:
+    clips: Path | None
+    recording: Path | None
+    minutes: float
+    callers: list[int]
+
+
 class Bench:
-    def __init__(
-        self, settings: Settings, broker: Broker, clips: Path | None, recording: Path | None, minutes: float
-    ) -> None:
-        self._recording = recording
-        self._settings, self._broker, self._seconds = settings, broker, 60 * minutes
+    def __init__(self, settings: Settings, broker: Broker, load: Load) -> None:
+        self._settings, self._broker, self._seconds = settings, broker, 60 * load.minutes
+        self._recording, self._callers = load.recording, load.callers
         self.models = Models.load(settings)
-        self._clips = read_clips(clips, self.models.silero)
+        self._clips = read_clips(load.clips, self.models.silero)
 
     @cached_property
     def _stock(self) -> StockWhisper:
@@ -110,12 +115,12 @@ class Bench:
         if not said:
             raise LowtideError("The clips hold no speech. Give others.")
         seconds = _LIVE_SHARE * self._seconds
-        with server_process(self._settings, self._broker, _CALLERS) as server:
+        with server_process(self._settings, self._broker, max(self._callers)) as server:
             delays = server.flush_delays(said, seconds)
             yield Row(
                 f"Flush to update after {BEFORE_FLUSH_S} s, median of {len(delays)}, ms", _ms(delays, 0.5)
             )
-            for count, who in ((1, "One caller"), (_CALLERS, f"{_CALLERS} callers")):
+            for count, who in [(1, "One caller"), *((count, f"{count} callers") for count in self._callers)]:
                 delays = server.delays(said, count, seconds)
                 for name, share in (("median", 0.5), ("p95", 0.95)):
                     yield Row(
@@ -170,25 +175,19 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
 }
 
 
-def run_bench(
-    settings: Settings,
-    clips: Path | None,
-    recording: Path | None,
-    only: list[str],
-    minutes: float,
-    *,
-    as_json: bool,
-) -> None:
+def run_bench(settings: Settings, load: Load, only: list[str], *, as_json: bool) -> None:
     if unknown := set(only) - PARTS.keys():
         raise LowtideError(
             f"The benchmark has no part {unknown.pop()}. Give --only one of: {', '.join(PARTS)}."
         )
     rows = []
     with nullcontext(Broker.from_settings(settings)) if settings.broker else embedded_broker() as broker:
-        bench = Bench(settings, broker, clips, recording, minutes)
+        bench = Bench(settings, broker, load)
         for name in only or PARTS:
             log.info("Measuring %s.", name)
-            rows += list(PARTS[name](bench))
+            for row in PARTS[name](bench):
+                log.info("%s: %.1f", row.figure, row.lowtide)
+                rows.append(row)
     setup = {
         "machine": platform.machine(),
         "threads": settings.threads,

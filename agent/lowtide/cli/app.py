@@ -191,11 +191,14 @@ def bench(
         Path | None, typer.Option(help="A long file to time, in place of the clips.")
     ] = None,
     minutes: Annotated[float, typer.Option(min=0.1, max=60, help="How much talk to time.")] = 10,
+    callers: Annotated[
+        list[int] | None, typer.Option(min=1, max=1000, help="How many talk at once; 20 by default.")
+    ] = None,
 ) -> None:
     """Measure Lowtide and the usual assembly of its parts, side by side."""
-    from lowtide.bench.run import run_bench
+    from lowtide.bench.run import Load, run_bench
 
-    run_bench(settings, clips, recording, only or [], minutes, as_json=json)
+    run_bench(settings, Load(clips, recording, minutes, callers or [20]), only or [], as_json=json)
 
 
 @app.command()

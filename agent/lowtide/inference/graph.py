@@ -16,8 +16,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # Workers that went on spinning after a run would burn a core, or take it from Whisper.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Workers that spin while they wait would burn a core, or take it from Whisper.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Its own fallback would print a banner on stdout, and hide the cause.
         self._session = onnxruntime.InferenceSession(path, options, [_PROVIDERS[device]], enable_fallback=0)
         if self.device != device:  # it only logs that a provider failed to load, and takes the CPU

@@ -28,6 +28,11 @@ def embedded_broker() -> Iterator[Broker]:
         await server.start()
         return server
 
+    def stop() -> None:
+        for task in asyncio.all_tasks(loop):  # or each would print a traceback when it is collected
+            task.cancel()
+        loop.call_later(0.1, loop.stop)
+
     loop = asyncio.new_event_loop()
     _server = loop.run_until_complete(start())
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
@@ -35,4 +40,4 @@ def embedded_broker() -> Iterator[Broker]:
         yield Broker("127.0.0.1", port, mqtt5=False)
     finally:
         # Not `server.shutdown()`, which can wait for ever on a client that has left.
-        loop.call_soon_threadsafe(loop.stop)
+        loop.call_soon_threadsafe(stop)
