@@ -82,8 +82,9 @@ class Bench:
             yield Row("CPU when idle, % of a core", daemon.cpu_percent())
             daemon.listen()
             yield Row("CPU listening to silence, % of a core", daemon.cpu_percent())
-            time.sleep(len(sound) / RATE - 13)
+            daemon.wait_for_the_end()
             yield Row("Resident memory after a session, MB", footprint.resident_mb(daemon.pid))
+            yield Row("Its peak in that session, MB", footprint.peak_mb(daemon.pid))
 
         pipeline, tenth, sizes, costs = Pipeline(self.models), talk(self._clips, self._seconds / 10), [], []
         for _ in range(10):

@@ -39,10 +39,16 @@ class Process:
     start_s: float
     _connection: Connection
     _device: str
+    _statuses: "queue.SimpleQueue[bytes]"
 
     def listen(self) -> None:
         command = {"id": new_id(), "action": "start", "consent": True}
         self._connection.publish(topic(self._device, "command"), json.dumps(command))
+
+    def wait_for_the_end(self) -> None:
+        for state in ("listening", "idle"):
+            while json.loads(self._statuses.get(timeout=_PATIENCE_S))["state"] != state:
+                pass
 
     def cpu_percent(self) -> float:
         time.sleep(3)
@@ -64,7 +70,7 @@ def hush(seconds: float) -> Floats:
 def daemon_process(settings: Settings, broker: Broker, command: str, **given: object) -> Iterator[Process]:
     """`lowtide run` or `lowtide serve`, with the `given` settings, once it is idle."""
     device = f"bench-{new_id()[:8]}"
-    statuses: queue.SimpleQueue[object] = queue.SimpleQueue()
+    statuses: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Connection(broker, f"lowtide-{device}-subscriber")) as connection,
@@ -80,7 +86,7 @@ def daemon_process(settings: Settings, broker: Broker, command: str, **given: ob
         with subprocess.Popen([sys.executable, "-m", "lowtide", command], env=environment) as daemon:
             try:
                 statuses.get(timeout=_PATIENCE_S)
-                yield Process(daemon.pid, time.monotonic() - began, connection, device)
+                yield Process(daemon.pid, time.monotonic() - began, connection, device, statuses)
             except queue.Empty:
                 raise LowtideError("The daemon never reported idle. Run `lowtide doctor`.") from None
             finally:
