@@ -14,9 +14,9 @@ from RealtimeSTT import AudioToTextRecorder
 
 from lowtide.audio import RATE
 from lowtide.bench.clips import read_clips, talk
-from lowtide.bundle.cache import prepared_whisper
 from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
 from lowtide.config import Settings
+from lowtide.speech.asr import prepared_whisper
 from lowtide.speech.endpointing import find_utterances
 from lowtide.speech.vad import FRAME, load_silero
 

@@ -45,7 +45,7 @@ def read_clips(folder: Path | None, silero: Graph) -> list[Clip]:
                 f"{path} has no transcript. Write {path.stem}.txt, "
                 f"or its name, a tab and its words in {table.name}."
             )
-        clips.append(Clip(load_audio(path), words or read_text(path.with_suffix(".txt"))))
+        clips.append(Clip(load_audio(path), words or words_beside(path) or ""))
     return clips
 
 

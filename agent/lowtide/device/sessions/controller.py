@@ -25,7 +25,7 @@ MOST_SENTENCES = 200  # in a typed turn
 FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
 _READ_S, _LONG_S = 0.05, 5
 _TURN_S, _SWEEP_S = 0.02, 0.25
-# Audio costs a third as much in blocks of 0.1 s as packet by packet, so among many it waits a little.
+# Audio costs half as much in blocks of 0.1 s as packet by packet, so among many it waits a little.
 _GATHER_S, _GATHER_EACH_S = 0.1, 0.005
 _FEW, _SURER_S = 2, 0.25  # half of all pauses of 0.1 s end an utterance, and 70% of those of 0.25 s
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
