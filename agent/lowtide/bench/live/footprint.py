@@ -76,7 +76,7 @@ def daemon_process(settings: Settings, broker: Broker, command: str, **given: ob
         closing(Connection(broker, f"lowtide-{device}-subscriber")) as connection,
     ):
         connection.connect()
-        connection.subscribe(topic(device, "status"), lambda message: statuses.put(message.payload))
+        connection.subscribe(topic(device, "status"), lambda message: statuses.put(bytes(message.payload)))
         url = settings.broker or f"mqtt://{broker}"
         own = {"broker": url, "mqtt_version": "5" if broker.mqtt5 else "3.1.1", "log_level": "error"}
         values = settings.model_dump(exclude_none=True, exclude={"password", "metrics_port", "start"}) | own
