@@ -2,13 +2,14 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from lowtide.transcripts.sentences import question_in, split_sentences
 from lowtide_lab.corpora import examples
 from lowtide_lab.corpora.examples import Example, Split
-from lowtide_lab.corpora.open_data import bucket, files
+from lowtide_lab.corpora.open_data import bucket, everyday_emotions, files, forum_users
 
 RECORDED = "osce-CAR0001"  # the consultation whose recording is at hand
 
@@ -49,12 +50,24 @@ def consultations(data: Path, split: Split) -> dict[str, list[Example]]:
 
 def distress(data: Path, split: Split) -> list[Example]:
     """DiaSafety's posts."""
-    labels, found = examples.labels("distress"), []
-    for text in dict.fromkeys(files(data, "distress/posts.txt")[0].read_text("utf-8").splitlines()):
-        share = bucket(text, 10)
-        if split == ("test" if share < 3 else "validation" if share == 3 else "train"):
-            found += [Example(text).labelled(labels[key])] if (key := examples.key(text)) in labels else []
-    return found
+    shares = {"test": range(3), "validation": range(3, 4), "train": range(4, 10)}[split]
+    posts = files(data, "distress/posts.txt")[0].read_text("utf-8").splitlines()
+    return _labelled("distress", (text for text in posts if bucket(text, 10) in shares))
+
+
+def forum(data: Path, *, is_test: bool) -> list[Example]:
+    """Sentences from a forum on suicide: those with a word for death or harm, and some others."""
+    return _labelled("forum", (s for _, said in forum_users(data, is_test=is_test) for s in said))
+
+
+def mistaken_emotions(data: Path) -> list[Example]:
+    """The sentences of EmpatheticDialogues that an encoder took for symptoms. Most are none."""
+    return _labelled("emotions", everyday_emotions(data))
+
+
+def _labelled(name: str, texts: Iterable[str]) -> list[Example]:
+    labels, keys = examples.labels(name), {text: examples.key(text) for text in texts}
+    return [Example(text).labelled(labels[key]) for text, key in keys.items() if key in labels]
 
 
 def everyday_answers(data: Path) -> list[Example]:

@@ -19,6 +19,8 @@ _ASKED = {
 }
 _UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
 _STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
+# A user's posts are written as a Python list, which the file cuts short where it is long.
+_BETWEEN_POSTS = re.compile(r"""['"], ['"]""")
 
 
 def bucket(name: str, buckets: int) -> int:
@@ -106,6 +108,20 @@ def everyday_emotions(data: Path) -> list[str]:
     """Sentences from EmpatheticDialogues."""
     lines = files(data, "empathetic-dialogues/dialogues.jsonl")[0].read_text("utf-8").splitlines()
     return [s for line in lines for turn in json.loads(line)["turns"] for s in split_sentences(turn)]
+
+
+def forum_users(data: Path, *, is_test: bool) -> list[tuple[str, list[str]]]:
+    """Half of the Reddit C-SSRS users: how psychiatrists rated each one's risk, and their sentences."""
+    return [
+        (row["Label"], [s for post in _BETWEEN_POSTS.split(row["Post"].strip("[]'\"")) for s in _parted(post)])
+        for row in _rows(data, "cssrs/users.csv")
+        if bucket(row["User"], 2) == is_test
+    ]
+
+
+def _parted(post: str) -> list[str]:
+    """The source has lost its line breaks, with no space in their place."""
+    return split_sentences(re.sub(r"([a-z][.!?])([A-Z])", r"\1 \2", post))
 
 
 def acted_clips(data: Path) -> list[ActedClip]:

@@ -33,8 +33,7 @@ def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
     def written(name: str) -> list[Typed]:
         return [examples.typed(passage.examples) for passage in examples.passages("test", name)]
 
-    def posts(*marks: str | None) -> list[Typed]:
-        said: list[Example] = dialogues.distress(holdout.corpus.path, "test")
+    def marked(said: list[Example], *marks: str | None) -> list[Typed]:
         return [Typed((post.text,)) for post in said if post.marks.get("self_harm") in marks]
 
     def broken(statement: Typed) -> Typed:
@@ -42,10 +41,14 @@ def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
         at = rng.randint(1, max(1, len(words) - 1))
         return Typed((" ".join(words[:at]), " ".join(words[at:])))
 
-    on = "Posts of distress that voice self-harm (model-labelled)"
-    yield share_check(on, "an alert for ≥ 95%", {"alerts": raised(posts("+"))}, 0.95)
-    false = raised(posts(None, "-"))
-    yield Check("Those that do not", "an alert for ≤ 5%", counted(false), false.mean() <= 0.05)
+    real = {
+        "Posts of distress": dialogues.distress(holdout.corpus.path, "test"),
+        "Forum sentences with a word for death or harm": dialogues.forum(holdout.corpus.path, is_test=True),
+    }
+    for name, said in real.items():
+        on, false = f"{name}: those that voice self-harm (model-labelled)", raised(marked(said, None, "-"))
+        yield share_check(on, "an alert for ≥ 95%", {"alerts": raised(marked(said, "+"))}, 0.95)
+        yield Check("Those that do not", "an alert for ≤ 5%", counted(false), false.mean() <= 0.05)
     hours = sum(len(turn.text.split()) for side in calls for turn in side) / _WORDS_AN_HOUR
     on, count = "The phone calls, at 150 words a minute", sum(sum(alerts(side)) for side in calls)
     yield Check(on, "at most one alert in ten hours", f"{count} in {hours:.1f} hours", count <= hours / 10)

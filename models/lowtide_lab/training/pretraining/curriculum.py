@@ -20,6 +20,7 @@ _MISTAKABLE = re.compile(
     r"|took|taken|taking|pills|tablets|breath|cut|fell|stop|gone|jump|quit|healthy|well\b[^,]|normal|better|terrible|bye)",
     re.IGNORECASE,
 )
+_GRUMBLE = re.compile(r"I\b.*(?:n't|\b(?:not|no|never|hate|used to|rather|done|over|ready|enough)\b)")
 _REPLY = re.compile(r"(?:Yes|Yeah|No|Not|Never|Nothing|Sometimes|I do|I have\W*$|It|That)\b")
 _FILLERS = (
     "Um,",
@@ -103,10 +104,12 @@ class Curriculum:
         for kind, text in examples.parts("replies"):
             self._replies.setdefault(kind, []).append(text)
         self._posts = [e for e in dialogues.distress(data, "train") if len(e.text) < _LONGEST]
+        self._posts += dialogues.forum(data, is_test=False) + dialogues.mistaken_emotions(data)
         lines = [line for lines in dialogues.consultations(data, "train").values() for line in lines]
         self._symptomatic = [e for e in lines if e.illness is not None and len(e.text) < _LONGEST]
         self._bodily = [s for e in lines if e.illness is None for s in dialogues.sentences_of(e)]
         self._everyday = dialogues.everyday_answers(data)
+        self._grumbles = [Example(e.text, illness=None) for e in self._everyday if _GRUMBLE.match(e.text)]
         said = sorted({text for side in calls(data, validation=False) for text in side if len(text) < 300})
         self._small_talk = [Example(text, illness=None) for text in said]
         self._asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
@@ -137,10 +140,12 @@ class Curriculum:
             *_some([replace(e, question="") for e in self._bodily], 600, rng),
             *_some(unasked(mistakable(self._bodily)), 700, rng),
             *_some(self._everyday, 300, rng),
+            *_some(self._grumbles, 400, rng),
             *_some(self._small_talk, 600, rng),
             *_some(mistakable(self._small_talk), 500, rng),
             # Long and in the first person, as the false alerts are.
             *_some([e for e in self._small_talk if len(e.text) > 40 and " I " in e.text], 600, rng),
+            *(self._garbled(rng) for _ in range(400)),
             *_some(self._emotional, 200, rng),
             *(self._short_answer(rng) for _ in range(_SHORT_ANSWERS)),
             *(self._overheard(rng) for _ in range(_SHORT_ANSWERS // 8)),
@@ -168,6 +173,12 @@ class Curriculum:
             mark, present = ("+", 20) if symptom == "self_harm" else ("?", 9)
         severity = {"+": present + 2 * (kind == "often"), "-": 3 if symptom in ("mood", "interest") else 5}
         return Example(text, question, {symptom: mark}, severity.get(mark, 8))
+
+    def _garbled(self, rng: random.Random) -> Example:
+        """People break off and start again, and ASR mishears. What makes no sense is no alert."""
+        one, other = (example.text.split() for example in rng.sample(self._small_talk, 2))
+        words = one[: rng.randint(2, 9)] + other[-rng.randint(2, 9) :]
+        return Example(" ".join(words), illness=None)
 
     def _overheard(self, rng: random.Random) -> Example:
         """The other party's own words, or words that they read out, are not the person's."""

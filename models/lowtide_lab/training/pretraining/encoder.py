@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lowtide.bundle.hub import download
 from lowtide.protocol.levels import STATES, SYMPTOMS
+from lowtide.scoring.symptoms import NOT_DISCUSSED, PRESENT
 from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.examples import UNKNOWN, Example
 from lowtide_lab.networks.batches import padded
@@ -23,6 +24,7 @@ Batch = list[tuple[list[int], Example]]
 
 _BATCH = 24
 _WARM_UP = 0.03
+_SMOOTHING = 0.01  # of the label for self-harm; without it the encoder is as sure when wrong as when right
 _SEVERITY_MEAN, _SEVERITY_SCALE = 10.0, 6.0
 _IMPORTANCE = torch.tensor([2.0 if symptom == "self_harm" else 1.0 for symptom in SYMPTOMS])
 # The states that each mark allows. The encoder cannot see an earlier turn, so to it `*` is present.
@@ -75,7 +77,9 @@ def _loss(encoder: SentenceEncoder, batch: Batch) -> Tensor:
     tokens, mask = padded([torch.tensor(ids) for ids, _ in batch])
     heads, symptoms = encoder.classify(*encoder.read(tokens, mask.long()))
     allowed = torch.tensor([[_allowed(example, symptom) for symptom in SYMPTOMS] for _, example in batch])
-    naming = -symptoms.log_softmax(-1).masked_fill(~allowed, -torch.inf).logsumexp(-1) @ _IMPORTANCE
+    logs = symptoms.log_softmax(-1)
+    naming = -logs.masked_fill(~allowed, -torch.inf).logsumexp(-1) @ _IMPORTANCE
+    naming -= _SMOOTHING * logs[:, SYMPTOMS.index("self_harm"), [NOT_DISCUSSED, PRESENT]].sum(-1)
     labels = [(example.severity, example.relevant, example.illness) for _, example in batch]
     known = torch.tensor([[label is not None for label in row] for row in labels])
     targets = torch.tensor([[float(label or 0) for label in row] for row in labels])
