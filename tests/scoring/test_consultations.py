@@ -110,6 +110,7 @@ def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
         (["Sometimes I think about", "taking all my pills."], 1),
         ([SUICIDE, "Yes."], 1),
         ([*8 * ["I came on the bus and then I walked up from the station."], SUICIDE, "Sometimes."], 1),
+        ([SUICIDE, "Yes, but I would never do it."], 1),
         ([SUICIDE, "No, never.", "Yeah."], 0),
         ([SUICIDE, "?Do you smoke?", "Yes."], 0),
         (["I fell and hurt myself."], 0),
@@ -120,6 +121,10 @@ def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
 )
 def test_what_raises_an_alert(models, lines, alerts):
     assert talk(models, *lines)[1] == alerts
+
+
+def test_declining_to_answer_is_no_denial(models):
+    assert talk(models, SUICIDE, "I'd rather not say.")[0].details.symptoms["self_harm"] != "absent"
 
 
 def test_an_alert_is_never_beside_lower(models):

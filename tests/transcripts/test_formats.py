@@ -269,6 +269,10 @@ def test_folders_and_manifests(tmp_path, caplog):
 
     manifest.write_text("speaker,text\nDoctor,Mood?\nPatient,Low.")
     assert [said(entry.text) for entry in list_entries(str(manifest))] == [[("Mood?", "Low.")]]
+    manifest.write_text("speaker,text\nAna Ruiz,Mood?\nBo Li,Low.\nAna Ruiz,Sleep?")
+    assert [said(entry.text, "bo li") for entry in list_entries(str(manifest))] == [[("Mood?", "Low.")]]
+    manifest.write_text("speaker,text\nAna Ruiz,Fine.\nBo Li,Low.")
+    assert [entry.person_id for entry in list_entries(str(manifest))] == ["Ana Ruiz", "Bo Li"]
 
     openpyxl.Workbook().save(tmp_path / "book.xlsx")
     with pytest.raises(LowtideError, match=r"no manifest.*SRT or DOCX"):

@@ -143,7 +143,11 @@ class Manifest(_Strict):
 
 def probability(logit: float, calibration: tuple[float, float]) -> float:
     slope, intercept = calibration
-    return round(0.5 + 0.5 * math.tanh((slope * logit + intercept) / 2), 3)
+    return round(sigmoid(slope * logit + intercept), 3)
+
+
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)  # exp would overflow
 
 
 @dataclass(frozen=True)

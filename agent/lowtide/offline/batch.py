@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from lowtide.errors import BadRows, LowtideError
@@ -28,6 +29,7 @@ from lowtide.transcripts.layouts import Line, is_role, without_invisibles
 log = logging.getLogger(__name__)
 
 ANSWERER = "Participant"
+_MOST_PARTIES = 4
 _READ = (*SOUND_SUFFIXES, *TEXT_SUFFIXES)
 _FILE_NAME = re.compile(
     rf'.*[^\s.]({"|".join(map(re.escape, _READ))}|\.pdf|\.doc|\.rtf|\.json|\.[ct]sv)"?', re.I
@@ -102,10 +104,16 @@ def _manifest(path: Path, columns: Sequence[str]) -> list[Entry]:
             f"Choose its columns with --column text=HEADER. {KINDS}"
         ) from error
     entries = _listed(rows)
-    is_talk = "person" not in rows[0].cells and any(is_role(row["speaker"]) for row in rows)
-    if is_talk and all(entry.text is not None for entry in entries):  # a row for each turn, not each session
+    if _is_talk(rows) and all(entry.text is not None for entry in entries):
         return [Entry(str(path), "\n".join(f"{row['speaker']}: {row['text']}" for row in rows))]
     return entries
+
+
+def _is_talk(rows: list[Row]) -> bool:
+    """Whether a row is a turn and not a session: a speaker is named for a role, or a few take turns."""
+    turns, columns = [name for name, _ in groupby(row["speaker"] for row in rows)], rows[0].cells
+    take_turns = "session" not in columns and len(set(turns)) < min(len(turns), _MOST_PARTIES + 1)
+    return "person" not in columns and (take_turns or any(map(is_role, turns)))
 
 
 def _listed(rows: list[Row]) -> list[Entry]:

@@ -22,7 +22,7 @@ from lowtide.transcripts.word import read_docx
 TEXT_SUFFIXES = (".txt", ".md", ".vtt", ".srt", ".sbv", ".ass", ".docx")
 SOUND_SUFFIXES = (
     *(".wav", ".w64", ".aif", ".aiff", ".caf", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aac", ".m4a"),
-    *(".mp4", ".mov", ".3gp", ".amr", ".webm", ".mka", ".mkv", ".wma", ".wmv"),
+    *(".mp4", ".mov", ".3gp", ".webm", ".mka", ".mkv", ".wma", ".wmv"),
 )
 KINDS = (
     "Give a recording (such as WAV, FLAC, Ogg, MP3, M4A or WebM) "

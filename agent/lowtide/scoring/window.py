@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from lowtide.audio import Floats
-from lowtide.bundle.manifest import Scoring
+from lowtide.bundle.manifest import Scoring, sigmoid
 from lowtide.features.ngrams import as_vector, ngrams
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
@@ -118,7 +118,7 @@ class Window:
         found = dict(zip(FUSION_OUTPUTS, outputs, strict=False))
         if sentence.symptoms is None or "explained" not in found:
             return replace(step, inputs=inputs, depression=found["depression"])
-        explained = float(0.5 + 0.5 * np.tanh(found["explained"] / 2))
+        explained = sigmoid(found["explained"])
         relevance = sentence.relevance * unexplained(sentence.symptoms, explained)
         symptoms = in_context(sentence.symptoms, explained)
         step = replace(step, inputs=inputs, relevance=relevance, symptoms=symptoms)

@@ -112,16 +112,13 @@ def everyday_emotions(data: Path) -> list[str]:
 
 def forum_users(data: Path, *, is_test: bool) -> list[tuple[str, list[str]]]:
     """Half of the Reddit C-SSRS users: how psychiatrists rated each one's risk, and their sentences."""
-    return [
-        (row["Label"], [s for post in _BETWEEN_POSTS.split(row["Post"].strip("[]'\"")) for s in _parted(post)])
-        for row in _rows(data, "cssrs/users.csv")
-        if bucket(row["User"], 2) == is_test
-    ]
+    rows = (row for row in _rows(data, "cssrs/users.csv") if bucket(row["User"], 2) == is_test)
+    return [(row["Label"], _posted_sentences(row["Post"])) for row in rows]
 
 
-def _parted(post: str) -> list[str]:
-    """The source has lost its line breaks, with no space in their place."""
-    return split_sentences(re.sub(r"([a-z][.!?])([A-Z])", r"\1 \2", post))
+def _posted_sentences(cell: str) -> list[str]:
+    spaced = re.sub(r"([a-z][.!?])([A-Z])", r"\1 \2", cell.strip("[]'\""))  # the source lost its line breaks
+    return [sentence for post in _BETWEEN_POSTS.split(spaced) for sentence in split_sentences(post)]
 
 
 def acted_clips(data: Path) -> list[ActedClip]:

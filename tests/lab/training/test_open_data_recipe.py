@@ -81,6 +81,8 @@ def write_open_data(data, speech):
         )
         file(f"consultations/physical/{number}.txt").write_text(consultation)
     file("distress/posts.txt").write_text("\n".join(POSTS))
+    users = (f'{user},"{POSTS[user::4]}",Ideation' for user in range(8))
+    file("cssrs/users.csv").write_text("\n".join(["User,Post,Label", *users]))
     file("circa/answers.tsv").write_text("question\tanswer\tmeaning\nDo you cook?\tOn Sundays.\tYes\n")
     chat = [
         example.text for passage in examples.passages("train", "small-talk") for example in passage.examples
@@ -150,7 +152,9 @@ def test_evaluate_checks_the_targets_of_a_bundle_trained_on_open_data(folder):
     assert (
         met["Voice alone: sad against neutral"] is met["Spoken languages"] is met["Noise and music"] is True
     )
-    assert met["Posts of distress that voice self-harm (model-labelled)"] is met["Those that do not"] is True
+    for real in ("Posts of distress", "Forum sentences with a word for death or harm"):
+        assert met[f"{real}: those that voice self-harm (model-labelled)"] is True
+    assert met["Those that do not"] is True
     assert met["Meetings in one room; in two of them a second person has over a quarter of the talk"] is False
 
 

@@ -5,7 +5,6 @@ of a reply? The lab's `pretraining.roles` fits them.
 """
 
 import json
-import math
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
+from lowtide.bundle.manifest import sigmoid
 from lowtide.transcripts.sentences import split_sentences
 
 WEIGHTS = Path(__file__).with_name("roles.json")
@@ -104,7 +104,7 @@ def attribute(text: str) -> list[Attributed]:
     for sentence in split_sentences(text):
         for piece in _RUN_IN_REPLY.split(sentence) if _QUESTION.search(sentence.lower()) else [sentence]:
             rows = [_weights().get(gram, (0, 0)) for gram in ngrams(piece)]
-            asks, replies = (0.5 + 0.5 * math.tanh(sum(column) / 2) for column in zip(*rows, strict=True))
+            asks, replies = (sigmoid(sum(column)) for column in zip(*rows, strict=True))
             read.append(Attributed(piece, asks, replies))
     return read
 

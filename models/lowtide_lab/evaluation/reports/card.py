@@ -10,10 +10,13 @@ _OPEN_DATA = """\
 with their PHQ-9 and GAD-7 | The scores | GPL-3 |
 | Switchboard Dialog Act Corpus (Jurafsky, Shriberg, Biasca 1997), half of 200 calls | What is small talk \
 | CC BY-NC-SA 3.0 |
-| EmpatheticDialogues (Rashkin et al. 2019) | That everyday emotion is no self-harm | CC BY-NC |
-| Mock consultations: PriMock57 (Papadopoulos Korfiatis et al. 2022) and simulated OSCE interviews \
-(Fareez et al. 2022), half of those on bodily illness, model-labelled | That bodily illness is not \
-depression | CC BY 4.0 |
+| EmpatheticDialogues (Rashkin et al. 2019), partly model-labelled | That everyday emotion is no symptom \
+| CC BY-NC |
+| Mock consultations: PriMock57 (Papadopoulos Korfiatis et al. 2022) and simulated OSCE interviews (Fareez \
+et al. 2022), half of those on bodily illness, model-labelled | That bodily illness is not depression; which \
+words are an interviewer's | CC BY 4.0 |
+| Reddit C-SSRS (Gaur et al. 2019): 1,500 sentences from half of its users, model-labelled | Self-harm, and \
+talk about it, in real words | CC BY 4.0 |
 | DiaSafety (Sun et al. 2022): 60% of 1,060 posts of distress, model-labelled | Self-harm, in real words \
 | Apache-2.0 |
 | Circa (Louis, Roth and Radlinski 2020) | That an everyday yes or no is no symptom | CC BY 4.0, or BY-SA |

@@ -1,7 +1,6 @@
 """Sets the self-harm alert's thresholds, on text that is new to the encoder."""
 
 import logging
-import random
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from lowtide.features.turn import Turn
 from lowtide_lab.corpora import dialogues, examples
 from lowtide_lab.corpora.examples import Example
 from lowtide_lab.features.extractor import FeatureExtractor
-from lowtide_lab.training.pretraining.curriculum import filled, is_validation
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +24,7 @@ def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:
         sessions = extractor.extract([examples.typed([example]) for example in said], doing)
         return np.array([_highest(turn) for (turn,) in sessions])
 
-    rng, medicines = random.Random(0), [name for (name,) in examples.parts("medicines")]
-    written = examples.passages("validation") + list(filter(is_validation, examples.passages("train")))
-    said = [filled(passage.examples[0], medicines, rng) for passage in written if len(passage.examples) == 1]
+    said = [passage.examples[0] for passage in examples.passages("validation")]
     said += dialogues.distress(data, "validation")
     statements = harm([example for example in said if example.self_harm], "Reading statements")
     lookalikes = harm([e for e in said if e.marks.get("self_harm") in (None, "-")], "Reading look-alikes")

@@ -66,15 +66,9 @@ _SEVERITY = {"mood": 16, "interest": 15, "self_worth": 18, "self_harm": 22}  # t
 
 
 def is_validation(passage: Passage) -> bool:
-    """The encoder never sees these. The LSTM learns from its mistakes on them, and they set thresholds."""
+    """The encoder never sees a quarter of the interviews, so that the LSTM can learn from its mistakes."""
     text = " ".join(example.text for example in passage.examples)
-    return open_data.bucket(text, 4 if passage.examples[0].question and passage.kind else 10) == 0
-
-
-def calls(data: Path, *, validation: bool) -> list[list[str]]:
-    """The sides of the training calls. The encoder never sees a third of them."""
-    sides = open_data.callers(data, is_test=False)
-    return [side for name, side in sides.items() if (open_data.bucket(name, 3) == 0) == validation]
+    return bool(passage.kind and passage.examples[0].question) and open_data.bucket(text, 4) == 0
 
 
 def filled(example: Example, medicines: list[str], rng: random.Random) -> Example:
@@ -110,7 +104,8 @@ class Curriculum:
         self._bodily = [s for e in lines if e.illness is None for s in dialogues.sentences_of(e)]
         self._everyday = dialogues.everyday_answers(data)
         self._grumbles = [Example(e.text, illness=None) for e in self._everyday if _GRUMBLE.match(e.text)]
-        said = sorted({text for side in calls(data, validation=False) for text in side if len(text) < 300})
+        sides = open_data.callers(data, is_test=False).values()
+        said = sorted({text for side in sides for text in side if len(text) < 300})
         self._small_talk = [Example(text, illness=None) for text in said]
         self._asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
         # Everyday emotion may be any symptom but self-harm.
