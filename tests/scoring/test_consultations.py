@@ -124,7 +124,8 @@ def test_what_raises_an_alert(models, lines, alerts):
 
 
 def test_declining_to_answer_is_no_denial(models):
-    assert talk(models, SUICIDE, "I'd rather not say.")[0].details.symptoms["self_harm"] != "absent"
+    declined, denied = (talk(models, SUICIDE, answer)[0] for answer in ("I'd rather not say.", "No."))
+    assert [said.details.symptoms["self_harm"] for said in (declined, denied)] == ["not_discussed", "absent"]
 
 
 def test_an_alert_is_never_beside_lower(models):
