@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("models")
 
 def test_the_microphone_is_absent_at_boot_then_unplugged_mid_session(mosquitto, subscriber, speech, tmp_path):
     room = Room()
-    with Device(mosquitto.url, tmp_path, "--input", "mic:pulse", env=room.env):
+    with Device(mosquitto.url, tmp_path, "--input", "mic:pulse", env=room.env) as device:
         assert "microphone" in subscriber.wait_state("fault")["fault"]
         assert subscriber.command("start", consent=True)["error"] == "fault"
         with room:
@@ -37,6 +37,10 @@ def test_the_microphone_is_absent_at_boot_then_unplugged_mid_session(mosquitto, 
         assert (final["ended_by"], final["utterances"]) == ("fault", 2)
         subscriber.wait_state("fault")
         with room:
+            eventually(lambda: subscriber.got("status")[-1]["state"] == "idle" or device.process.poll())
+            if device.process.poll():  # now and then PortAudio hangs on a dead server, and systemd steps in
+                assert "PortAudio is stuck" in device.log
+                device.start()
             subscriber.wait_state("idle")
             assert subscriber.command("start", consent=True)["ok"]
             room.play(load_audio(DATA / "alert.opus"))

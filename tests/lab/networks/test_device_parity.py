@@ -80,9 +80,8 @@ def test_the_encoder_that_a_device_assembles_is_torchs(models):
         (sentence,) = models.extractor.encoder.encode([text])
         assert np.linalg.norm(sentence.embedding - embedding[0].numpy()) < 0.08 * embedding.norm()
         for name, value in outputs.items():
-            assert getattr(sentence, name) == pytest.approx(
-                value[0].numpy(), abs=0.1 if name == "severity" else 0.02
-            )
+            # int8 rounds differently on each kind of CPU, which shows most in a probability near a half.
+            assert getattr(sentence, name) == pytest.approx(value[0].numpy(), abs=0.1)
 
 
 def test_the_sparing_tokenizer_is_the_librarys(models):
