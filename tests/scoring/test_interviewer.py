@@ -49,6 +49,15 @@ def test_what_the_person_earned_before_the_interview_stands(models):
     assert last.reasons == ("several_speakers",)
 
 
+def test_an_overheard_question_lapses_but_one_that_was_asked_does_not(models):
+    question = "How has it been this week for you?"
+    chat = 6 * ["It was ninety-six here yesterday, and the wind blew all day long."]
+    _, first, *_, last = read(models, [question, *chat])
+    assert (first.turn.question, last.turn.question) == (question, "")
+    (pipeline := Pipeline(models)).ask(question)
+    assert {pipeline.read(line).turn.question for line in chat} == {question}
+
+
 def test_a_caller_that_asks_has_told_the_parties_apart(models):
     pipeline = Pipeline(models)
     pipeline.ask("What did your doctor want to know?")
