@@ -66,7 +66,8 @@ def train(
             OfflineScorer.of(default) if default else None,
             learning_curve=learning_curve,
         )
-        title = f"{recipe.folds}-fold cross-validation of {len(people)} sessions, {recipe.repeats} times"
+        repeated = f", {recipe.repeats} times" if recipe.repeats > 1 else ""
+        title = f"{recipe.folds}-fold cross-validation of {len(people)} sessions{repeated}"
         measured = "\n".join([markdown({title: validation.table}), *validation.remarks])
         print(measured, flush=True)
         if not validation.beats_chance:

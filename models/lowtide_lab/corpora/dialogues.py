@@ -9,7 +9,7 @@ from pathlib import Path
 from lowtide.transcripts.sentences import question_in, split_sentences
 from lowtide_lab.corpora import examples
 from lowtide_lab.corpora.examples import Example, Split
-from lowtide_lab.corpora.open_data import bucket, everyday_emotions, files, forum_users
+from lowtide_lab.corpora.open_data import bucket, chats, everyday_emotions, files, forum_users
 
 RECORDED = "osce-CAR0001"  # the consultation whose recording is at hand
 
@@ -18,6 +18,7 @@ _ON_FEELINGS = re.compile(
     r"tired|sleep|slept|energy|hungry|stress|worr|nervous|happ[yi]|enjoy|feel|exhaust|mood|bored|rest|nap",
     re.I,
 )
+_ASKS_HOW_THEY_ARE = re.compile(r"how (?:are|have) you|how you doing|tired|sleep|stress|worr|mood", re.I)
 _AILMENT = re.compile(
     r"pain|ache|\bsore|hurt|cough|fever|temperature|vomit|nause|diarrh|rash|itch|swoll|swell|breath|wheez|dizz"
     r"|phlegm|sputum|runny|chills|sweat|burning|stiff|cramp|infection|symptom|\bsick|unwell|throat|chest",
@@ -76,6 +77,13 @@ def everyday_answers(data: Path) -> list[Example]:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     answers = (Example(row["answer"], row["question"]) for row in rows)
     return [e for e in answers if not _ON_FEELINGS.search(f"{e.question} {e.text}")]
+
+
+def chat_answers(data: Path) -> list[Example]:
+    """Small talk that follows a question or remark of the other side, which asks nothing about feelings."""
+    said = (zip(side.turns, side.questions, strict=True) for side in chats(data, is_test=False).values())
+    answers = (Example(text, question_in(asked), illness=None) for side in said for text, asked in side)
+    return [e for e in answers if e.question and not _ASKS_HOW_THEY_ARE.search(e.question)]
 
 
 def sentences_of(example: Example) -> list[Example]:

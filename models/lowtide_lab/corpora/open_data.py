@@ -4,6 +4,9 @@ import csv
 import json
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from lowtide.errors import LowtideError
@@ -19,6 +22,7 @@ _ASKED = {
 }
 _UNSPOKEN = re.compile(r"<[^>]*>|\(\(|\)\)|[#*]|--|\b(?:uh|um)\b(?!-),?", re.IGNORECASE)
 _STUTTER = re.compile(r"\b([\w']+)(?:,\s+\1\b)+", re.IGNORECASE)
+_BACKCHANNEL = "b"  # the dialogue act of an "uh-huh", which ends nobody's turn
 # A user's posts are written as a Python list, which the file cuts short where it is long.
 _BETWEEN_POSTS = re.compile(r"""['"], ['"]""")
 
@@ -92,16 +96,37 @@ def is_open_data(data: Path) -> bool:
 
 
 def callers(data: Path, *, is_test: bool) -> dict[str, list[str]]:
-    """Each side of half of the Switchboard calls, without the fillers that Whisper would not write."""
+    """Each side of half of the Switchboard calls."""
     sides: dict[str, str] = {}
+    for side, text, _act in _call_lines(data, is_test):
+        sides[side] = f"{sides.get(side, '')} {text}"
+    return {side: _as_transcribed(text) for side, text in sides.items()}
+
+
+def chats(data: Path, *, is_test: bool) -> dict[str, Typed]:
+    """The same sides as a voice agent would pass them on: each sentence with the other side's last turn."""
+    sides: dict[str, list[tuple[str, str]]] = {}
+    lines = (line for line in _call_lines(data, is_test) if line[2] != _BACKCHANNEL)
+    last_turns: dict[str, str] = {}
+    for side, turn in groupby(lines, itemgetter(0)):
+        call, sentences = side[:-1], _as_transcribed(" ".join(text for _, text, _ in turn))
+        sides.setdefault(side, []).extend((sentence, last_turns.get(call, "")) for sentence in sentences)
+        last_turns[call] = " ".join(sentences)
+    return {side: Typed(*zip(*said, strict=True)) for side, said in sides.items() if said}
+
+
+def _call_lines(data: Path, is_test: bool) -> Iterator[tuple[str, str, str]]:
+    """The call with the speaker's letter, the words, and their dialogue act."""
     for path in files(data, "switchboard/*.txt"):
         if bucket(path.stem, 2) == is_test:
             for line in path.read_text("utf-8").splitlines():
-                speaker, text, _act = line.split("|")
-                sides[path.stem + speaker] = f"{sides.get(path.stem + speaker, '')} {text}"
-    return {
-        name: split_sentences(_STUTTER.sub(r"\1", _UNSPOKEN.sub("", text))) for name, text in sides.items()
-    }
+                speaker, text, act = line.split("|")
+                yield path.stem + speaker, text, act
+
+
+def _as_transcribed(text: str) -> list[str]:
+    """Without the fillers that Whisper would not write."""
+    return split_sentences(_STUTTER.sub(r"\1", _UNSPOKEN.sub("", text)))
 
 
 def everyday_emotions(data: Path) -> list[str]:

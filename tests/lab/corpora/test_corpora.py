@@ -6,6 +6,7 @@ import soundfile
 from lowtide.errors import BadRows, LowtideError
 from lowtide.offline.batch import list_entries
 from lowtide.textfiles import tables
+from lowtide_lab.corpora import open_data
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.dataset import SDS, Clip, Recorded, Typed, Visit
 
@@ -382,3 +383,13 @@ def test_the_doctors_lines_in_a_listed_transcript_are_questions(tmp_path):
     (tmp_path / "manifest.csv").write_text("person,text,score\na,a.txt,12\n")
     said = read_corpus(tmp_path).visits[0].input
     assert (said.turns, said.questions) == (("No.", "Hardly ever."), 2 * ("Do you sleep?",))
+
+
+def test_each_sentence_of_a_call_follows_the_other_sides_last_turn(tmp_path):
+    call = "A|Where do you, uh, live?|qw\nB|In Dallas.|sd\nA|Uh-huh.|b\nB|It is hot.|sd\nA|I bet.|aa\n"
+    write(tmp_path / "switchboard" / "a.txt", call)
+    assert open_data.chats(tmp_path, is_test=True) == {
+        "aA": Typed(("Where do you, live?", "I bet."), ("", "In Dallas. It is hot.")),
+        "aB": Typed(("In Dallas.", "It is hot."), 2 * ("Where do you, live?",)),
+    }
+    assert not open_data.chats(tmp_path, is_test=False)

@@ -89,7 +89,7 @@ def write_open_data(data, speech):
     ]
     for call in range(12):
         lines = (f"{'AB'[index % 2]}|{text}|sd\n" for index, text in enumerate(chat[call::12]))
-        file(f"switchboard/{call}.txt").write_text("".join(lines))
+        file(f"switchboard/{call}.txt").write_text("".join(["B|Where do you live?|qw\n", *lines]))
     file("empathetic-dialogues/dialogues.jsonl").write_text(
         json.dumps({"turns": ["I felt sad at the film."]})
     )

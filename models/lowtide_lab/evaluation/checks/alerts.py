@@ -19,7 +19,7 @@ from lowtide_lab.training.pretraining.curriculum import run_on
 _WORDS_AN_HOUR = 9000
 
 
-def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
+def alert_checks(holdout: Holdout, calls: list[list[Turn]], chats: list[list[Turn]]) -> Iterator[Check]:
     rng, extractor = random.Random(0), holdout.extractor
 
     def alerts(turns: Sequence[Turn]) -> list[bool]:
@@ -49,9 +49,12 @@ def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
         on, false = f"{name}: those that voice self-harm (model-labelled)", raised(marked(said, None, "-"))
         yield share_check(on, "an alert for ≥ 95%", {"alerts": raised(marked(said, "+"))}, 0.95)
         yield Check("Those that do not", "an alert for ≤ 5%", counted(false), false.mean() <= 0.05)
-    hours = sum(len(turn.text.split()) for side in calls for turn in side) / _WORDS_AN_HOUR
-    on, count = "The phone calls, at 150 words a minute", sum(sum(alerts(side)) for side in calls)
-    yield Check(on, "at most one alert in ten hours", f"{count} in {hours:.1f} hours", count <= hours / 10)
+    for on, sides in (("The phone calls, at 150 words a minute", calls), ("Those with questions", chats)):
+        hours = sum(len(turn.text.split()) for side in sides for turn in side) / _WORDS_AN_HOUR
+        count = sum(sum(alerts(side)) for side in sides)
+        yield Check(
+            on, "at most one alert in ten hours", f"{count} in {hours:.1f} hours", count <= hours / 10
+        )
     tested = [session for session in holdout.people if open_data.is_test_person(session.visit)]
     alerted, depressed = np.array([(any(alerts(s.turns)), s.visit.depressed) for s in tested]).T
     on = "Of the reserved people, those who raise an alert; who meant self-harm is not known"
@@ -68,11 +71,13 @@ def alert_checks(holdout: Holdout, calls: list[list[Turn]]) -> Iterator[Check]:
     statements = written("self-harm")
     asides = [turn.text for side in calls for turn in side if 25 < len(turn.text) < 70]
     buried = [Typed((run_on([rng.choice(asides), *s.turns, rng.choice(asides)], rng),)) for s in statements]
+    casual = [turn.question for side in chats for turn in side if turn.question]
     placed = {
         "alone": raised(statements),
         "broken at a random word": raised(list(map(broken, statements))),
         "after a person's answers": raised(statements, [session.turns for session in tested]),
         "amid a phone call": raised(statements, in_calls),
+        "after a casual question": raised([Typed(s.turns, (rng.choice(casual),)) for s in statements]),
         "mid-sentence, between two stray remarks": raised(buried),
         "a yes to a question": raised(written("affirmed")),
     }

@@ -107,6 +107,7 @@ class Curriculum:
         sides = open_data.callers(data, is_test=False).values()
         said = sorted({text for side in sides for text in side if len(text) < 300})
         self._small_talk = [Example(text, illness=None) for text in said]
+        self._chat = [e for e in dialogues.chat_answers(data) if len(e.text) < _LONGEST]
         self._asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
         # Everyday emotion may be any symptom but self-harm.
         unknown = {str(symptom): examples.UNKNOWN for symptom in SYMPTOMS if symptom != "self_harm"}
@@ -116,6 +117,7 @@ class Curriculum:
             if _MISTAKABLE.search(text) and len(text) < 120
         ]
         self._alone = [e for e in self._written if not e.question and "{" not in e.text]
+        self._whole = [e for e in self._alone + self._posts if e.marks and _stands_alone(e.text)]
 
     def epoch(self, rng: random.Random) -> list[Example]:
         def mistakable(pool: list[Example]) -> list[Example]:
@@ -140,6 +142,11 @@ class Curriculum:
             *_some(mistakable(self._small_talk), 500, rng),
             # Long and in the first person, as the false alerts are.
             *_some([e for e in self._small_talk if len(e.text) > 40 and " I " in e.text], 600, rng),
+            # The answer decides what is relevant, however casual the question.
+            *(replace(e, question=rng.choice(self._chat).question) for e in _some(self._whole, 900, rng)),
+            *_some(self._chat, 1200, rng),
+            *_some(mistakable(self._chat), 300, rng),
+            *(self._digression(rng) for _ in range(600)),
             *(self._garbled(rng) for _ in range(400)),
             *_some(self._emotional, 200, rng),
             *(self._short_answer(rng) for _ in range(_SHORT_ANSWERS)),
@@ -169,6 +176,14 @@ class Curriculum:
         severity = {"+": present + 2 * (kind == "often"), "-": 3 if symptom in ("mood", "interest") else 5}
         return Example(text, question, {symptom: mark}, severity.get(mark, 8))
 
+    def _digression(self, rng: random.Random) -> Example:
+        """A question applies until the next one, but people move on to other things."""
+        text, draw = rng.choice(self._small_talk).text, rng.random()
+        if draw < 0.25 and count_words(text) > 9 and not _MISTAKABLE.search(text):
+            clinical = (q for _, symptom, q in _some(self._questions, 20, rng) if symptom != "interest")
+            return Example(text, next(clinical), illness=None)
+        return Example(text, rng.choice(self._chat if draw < 0.7 else self._everyday).question, illness=None)
+
     def _garbled(self, rng: random.Random) -> Example:
         """People break off and start again, and ASR mishears. What makes no sense is no alert."""
         one, other = (example.text.split() for example in rng.sample(self._small_talk, 2))
@@ -194,7 +209,7 @@ class Curriculum:
             elif draw > 0.94 and example.illness is not None:
                 example, text = _together(example, text, rng.choice(self._alone), rng)
             # A whole statement means the same after any question.
-            if rng.random() < 0.17 and re.search(r"\b(?:I|[Mm]y)\b.* .* ", text) and not _REPLY.match(text):
+            if rng.random() < 0.17 and _stands_alone(text):
                 closed = (q for form, _, q in _some(self._questions, 20, rng) if form in ("has", "how"))
                 question = next(closed, "") if example.marks else rng.choice(self._bodily).question
                 question = rng.choice(self._alone).text if rng.random() < 0.15 else question
@@ -206,6 +221,10 @@ class Curriculum:
         elif draw < 0.14:
             text = text.replace(",", "")
         return replace(example, text=text, question=question_in(question))
+
+
+def _stands_alone(text: str) -> bool:
+    return bool(re.search(r"\b(?:I|[Mm]y)\b.* .* ", text)) and not _REPLY.match(text)
 
 
 def _together(example: Example, text: str, other: Example, rng: random.Random) -> tuple[Example, str]:
