@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,10 @@ _QUESTION = re.compile(r"[?\uff1f]|^\W*(?:please )?(?:tell|describe)\b", re.IGNO
 _YOU = re.compile(r"\byour?\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"yes|no|y|n|true|false")
 # A questionnaire's items add up to the label, so they must not be read as the person's words.
-_RATING = re.compile(r"[\d\W]*(?:not at all|several days|more than half the days|nearly every day)?[\d\W]*")
+_RATING = re.compile(
+    r"[\d\W]*(?:not at all|several days|(?:more than|over) half (?:of )?the days|nearly every ?day"
+    r"|not difficult at all|(?:somewhat|very|extremely) difficult)?[\d\W]*"
+)
 
 
 def read_rows(
@@ -38,12 +42,12 @@ def read_rows(
         try:
             return read_table(path, columns, [("audio", "text"), *required], chosen, faults)
         except MissingColumns as lacking:
-            try:
+            questions = []
+            with suppress(MissingColumns):
                 rows = read_table(path, columns, [PERSON, *required], chosen, [])
-            except MissingColumns:
-                raise lacking from None
-            if not (questions := [title for title in rows[0].unused if _is_question(title, rows)]):
-                raise
+                questions = [title for title in rows[0].unused if _is_question(title, rows)]
+            if not questions:
+                raise MissingColumns(f"{lacking} Or choose each with --column NAME=HEADER.") from None
         chosen |= _numbered(questions)
     return read_table(path, {**columns, "text": ()}, required, chosen | {"text": ""}, faults)
 
@@ -72,8 +76,10 @@ def _numbered(questions: Sequence[str]) -> dict[str, str]:
 
 def _is_question(title: str, rows: Sequence[Row]) -> bool:
     """One that the person answered in words, unlike "Consent given?" or "How old are you?"."""
-    cells = {replace(row, cells=row.unused).word(title) for row in rows}
+    cells = {replace(row, cells=row.unused).word(title) for row in rows} - {""}
     words = [cell for cell in cells if not _RATING.fullmatch(cell)]
+    if 2 * len(words) < len(cells):  # ratings, with a "Prefer not to say" among them
+        return False
     is_said = not all(map(_YES_OR_NO.fullmatch, words)) or (words and _YOU.search(title))
     return bool(_QUESTION.search(title) and is_said)
 

@@ -148,6 +148,8 @@ def _places(header: Row, titles: list[str], columns: list[str | None]) -> dict[s
         found = [at for at in found if _key(titles[at]) == _key(column)] or found
         if len(found) > 1:
             both = " and ".join(repr(titles[at]) for at in found)
+            if len({_key(titles[at]) for at in found}) == 1:
+                raise header.error(f"{both} are the same header. Rename one.")
             raise header.error(
                 f"{both} could each be {column}. Rename one, or give --column {column}=HEADER."
             )

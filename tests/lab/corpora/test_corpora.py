@@ -259,6 +259,8 @@ def test_what_is_overruled_is_noted(study):
         ("", "has no header with these columns: audio or text; person or speaker; score or depressed"),
         ("Title\nperson,text,bdi\na,Hi,3", "line 2: the header lacks these columns: score or depressed"),
         ("person,text,score\n", "no rows"),
+        ("person,Essay,score\na,Hi,3", "--column NAME=HEADER"),
+        ("person,Why?,Why?,score\na,Work,Noise,3", "'Why?' and 'Why?' are the same header. Rename one."),
         ("id,subject,text,score\n1,a,Hi,3", "line 1: 'id' and 'subject' could each be person"),
         ('person,text,score\na,"Hi\nthere",3\nb,Hi,99', "line 4: score is '99'. Write a number from 0 to 27"),
         ("person,text,score\na,Hi,12,5", "line 2: there are more cells"),
@@ -318,7 +320,18 @@ def test_items_are_not_totals_and_an_id_survives_a_spreadsheet(tmp_path):
     assert (visit.person, visit.severity) == ("7", 23)
 
 
-@pytest.mark.parametrize("header", ["PHQ-9 total", "PHQ9", "PHQ-9 (baseline)", "Total PHQ"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "PHQ-9 total",
+        "PHQ9",
+        "PHQ-9 (baseline)",
+        "Total PHQ",
+        "PHQ-9 0-27",
+        "PHQ (9 items)",
+        "Depression score",
+    ],
+)
 def test_a_bare_score_beside_a_phq_is_asked_about(header, tmp_path, caplog):
     path = write(tmp_path / "site.csv", f"ID,text,Score,{header},Notes\nana,Low.,4,17,x\n")
     assert f'--column score="{header}"' in refusal(path)
@@ -382,3 +395,27 @@ def test_the_doctors_lines_in_a_listed_transcript_are_questions(tmp_path):
     (tmp_path / "manifest.csv").write_text("person,text,score\na,a.txt,12\n")
     said = read_corpus(tmp_path).visits[0].input
     assert (said.turns, said.questions) == (("No.", "Hardly ever."), 2 * ("Do you sleep?",))
+
+
+def test_the_doctors_lines_in_a_cell_are_questions(tmp_path):
+    rows = 'person,text,score\na,"Doctor: Any low mood?\nPatient: No.",2\nb,"Work: hard\nHome: worse",14\n'
+    talk, diary = read_corpus(write(tmp_path / "site.csv", rows)).visits
+    assert talk.input == Typed(("No.",), ("Any low mood?",))
+    assert diary.input == Typed(("Work: hard.", "Home: worse."))
+
+
+def test_a_questionnaires_items_are_not_answers(tmp_path):
+    rows = (
+        "ID,How are you?,Feeling down?,How difficult have these problems made it for you?,PHQ-9\n"
+        "a,Low.,More than half of the days,Very difficult,17\n"
+        "b,Fine.,Not at all,Not difficult at all,2\nc,So-so.,Prefer not to say,,6\n"
+    )
+    visits = read_corpus(write(tmp_path / "site.csv", rows)).visits
+    assert {visit.input.questions for visit in visits} == {("How are you?",)}
+
+
+def test_the_same_words_under_two_ids_are_noted(tmp_path):
+    said = "I have been low since the spring and I no longer see my friends or go to work."
+    rows = f"person,text,score\na,{said},17\nb,Fine.,2\nc,Fine.,1\nd,{said},17\n"
+    (note,) = read_corpus(write(tmp_path / "site.csv", rows)).notes
+    assert note.endswith("1 of 4 rows, such as line 5.")

@@ -14,9 +14,9 @@ from lowtide.offline.recordings import read_transcript
 from lowtide.textfiles import read_text
 from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, listed_path, read_rows
 from lowtide.textfiles.tables import Row
-from lowtide.transcripts.layouts import Line
+from lowtide.transcripts.layouts import Line, is_role, read_layout, without_invisibles
 from lowtide.transcripts.parties import exchanges, pick_speaker
-from lowtide.transcripts.sentences import split_sentences
+from lowtide.transcripts.sentences import count_words, split_sentences
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
 
 T = TypeVar("T")
@@ -32,6 +32,9 @@ _COLUMNS = {
     "split": ("set", "subset", "partition"),
 }  # fmt: skip
 _REQUIRED = (PERSON, ("score", "depressed"))
+_LIKE_TOTAL = re.compile(r"phq|depress.*(?:score|total)|^total$", re.IGNORECASE)
+_ABOVE_AN_ITEM = re.compile(r"(?:[4-9]|1\d|2[0-7])(?:[.,]0+)?")
+_OWN_WORDS = 16  # so many are hardly the same by chance
 _NO_TOTAL = re.compile(r"item|binary|date|phq[\W_]*(?:[1-7]|(?:[89][\W_]*q?|q)\d)(?!\d)", re.IGNORECASE)
 _DEPRESSED = {
     **dict.fromkeys(("yes", "y", "true", "1", "depressed"), True),
@@ -102,8 +105,12 @@ def _require_one_score(rows: list[Row]) -> None:
     """Any questionnaire has a "Score". Beside a column that names the PHQ, it may well be another's."""
     title, others = rows[0].titles.get("score", ""), rows[0].unused
     has_items = any(re.fullmatch(r"phq[\W_]*1", other, re.IGNORECASE) for other in others)
-    totals = [other for other in others if "phq" in other.casefold() and not _NO_TOTAL.search(other)]
-    rivals = [total for total in totals if not (has_items and total[-1].isdigit())]
+
+    def may_be_total(other: str) -> bool:
+        is_named_otherwise = _NO_TOTAL.search(other) or (has_items and other[-1].isdigit())
+        return not is_named_otherwise or any(_ABOVE_AN_ITEM.fullmatch(row.unused[other]) for row in rows)
+
+    rivals = [other for other in others if _LIKE_TOTAL.search(other) and may_be_total(other)]
     if rivals and title and "phq" not in title.casefold():
         raise LowtideError(
             f"{rows[0].path}: {title!r} and {rivals[0]!r} could each be the PHQ total. "
@@ -154,6 +161,9 @@ def _content(row: Row) -> tuple[Path | None, tuple[tuple[str, str], ...]]:
         turns = _answers(read_transcript(read_text(file), file), file) if read_text(file).strip() else ()
     elif _NOT_TEXT.fullmatch(text):
         raise row.error("text names a file that is not a .txt. Give a .txt, or put a recording under audio.")
+    elif any(is_role(line.speaker or "") for line in read_layout(without_invisibles(text))):
+        cell = Path(f"{row.path}, line {row.line}")
+        turns = _answers(read_transcript(text, cell), cell)
     else:
         turns = tuple((sentence, "") for line in text.splitlines() for sentence in split_sentences(line))
     if not turns or not (file or row.word("text")):
@@ -228,6 +238,17 @@ def _agreed(rows: list[Row], column: str, read: Callable[[Row], T | None], cure:
     return stated[0][1] if stated else None
 
 
+def _copies(entries: list[_Entry]) -> list[Row]:
+    """Such as a form that was sent twice: one copy would be learned, and the other tested."""
+    owners: dict[str, str] = {}
+    said = ((entry.row, " ".join(text for text, _ in entry.turns).casefold()) for entry in entries)
+    return [
+        row
+        for row, words in said
+        if count_words(words) >= _OWN_WORDS and owners.setdefault(words, _person(row)) != _person(row)
+    ]
+
+
 def _notes(rows: list[Row], entries: list[_Entry]) -> tuple[str, ...]:
     remarks = {
         "Left out for want of a label": [
@@ -243,6 +264,7 @@ def _notes(rows: list[Row], entries: list[_Entry]) -> tuple[str, ...]:
             for entry in entries
             if entry.row.word("audio") and (entry.row.word("text") or interview(entry.row))
         ],
+        "The same words under two ids flatter every figure": _copies(entries),
     }
     return tuple(
         f"{remark}: {len(found)} of {len(rows)} rows, such as line {found[0].line}."
