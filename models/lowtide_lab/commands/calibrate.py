@@ -46,7 +46,7 @@ def calibrate(
         manifest = calibrated_on(bundle.manifest, scored).model_copy(update={"validated_on": validated_on})
         known = history.anxiety_trained_among(visits)
         new = [pair for pair in scored if pair[0].visit.person not in known]
-        manifest, anxiety = _with_sound_anxiety(manifest, bundle.manifest, new)
+        manifest, anxiety = _with_sound_anxiety(manifest, new)
         for name in FILES:
             shutil.copyfile(bundle.folder / name, folder / name)
         manifest = Bundle.seal(folder, manifest).manifest
@@ -54,13 +54,15 @@ def calibrate(
         history.calibrated_prints = fingerprints(visits)
         history.write(folder)
         measured = (
-            f"AUC {auc} on {validated_on}, whose {history.known_by} are not those of its training. {anxiety}"
+            f"AUC {auc} on {validated_on}, whom it does not recognise from its training by "
+            f"{history.known_by}. {len(people) - len(scored)} of {len(people)} sessions got no score, "
+            f"and were left out. {anxiety}"
         )
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
     print(f"{manifest.id} is in {out}, with thresholds {manifest.thresholds}. {measured}")
 
 
-def _with_sound_anxiety(fitted: Manifest, before: Manifest, scored: list[Scored]) -> tuple[Manifest, str]:
+def _with_sound_anxiety(fitted: Manifest, scored: list[Scored]) -> tuple[Manifest, str]:
     """Anxiety must pass the same two tests as depression, or it stays as it was."""
     rated = Outcomes.of_anxiety(scored)
     anxious, others = (len(set(rated.person[rated.depressed == kind])) for kind in (True, False))
@@ -71,8 +73,8 @@ def _with_sound_anxiety(fitted: Manifest, before: Manifest, scored: list[Scored]
     elif ((auc := measure(rated, "auc")["auc"]).low or 0) <= 0.5:
         cause = f"it is no better than chance, with AUC {auc}"
     else:
-        rule = calibrated_on(before, scored).anxiety
+        rule = calibrated_on(fitted, scored, anxiety=True).anxiety
         return fitted.model_copy(
             update={"anxiety": rule}
         ), f"Anxiety is calibrated too: AUC {auc} against the GAD-7."
-    return fitted.model_copy(update={"anxiety": before.anxiety}), f"Anxiety is not calibrated: {cause}."
+    return fitted, f"Anxiety is not calibrated: {cause}."

@@ -105,7 +105,8 @@ def evaluate(
     figures = ", ".join(
         f"{name} {results.metrics[name.lower()]}" for name in ("AUC", "sensitivity", "specificity")
     )
-    print(f"{figures} on {results.sessions} sessions. See {out / 'report.html'}.")
+    unscored = sum(not prediction.assessed for _, prediction in predictions)
+    print(f"{figures} on {results.sessions} sessions, {unscored} with no score. See {out / 'report.html'}.")
 
 
 def _measured(groups: dict[str, Outcomes]) -> dict[str, Group]:

@@ -74,7 +74,7 @@ def train(
                 f"No bundle was written: with AUC {validation.auc}, the model is no better than chance "
                 "on people that it has not seen. Add people, or record longer answers on mood."
             )
-        manifest = calibrated_on(draft.manifest, validation.scored)
+        manifest = calibrated_on(draft.manifest, validation.scored, anxiety=recipe.open_data)
         if recipe.open_data:
             manifest = manifest.model_copy(update={"self_harm": fit_alert(extractor, data)})
         manifest = finish_bundle(estimator.fit(people), recipe, manifest, folder)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
-from lowtide_lab.dataset import Recorded
+from lowtide_lab.dataset import Recorded, Typed
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
@@ -75,5 +75,10 @@ def _words_dropped(
             ],
         )
 
-    texts = [[thinned(turn.text) for turn in session.turns] for session in people]
-    return list(map(reworded, people, extractor.extract_texts(texts, f"Dropping {share:.0%} of words")))
+    def typed(session: SessionFeatures) -> Typed:
+        said = session.visit.input
+        questions = said.questions if isinstance(said, Typed) else ()
+        return Typed(tuple(thinned(turn.text) for turn in session.turns), questions)
+
+    inputs = list(map(typed, people))
+    return list(map(reworded, people, extractor.extract(inputs, f"Dropping {share:.0%} of words")))

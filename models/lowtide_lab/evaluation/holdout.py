@@ -39,20 +39,30 @@ class Holdout:
         new = [session for session in people if session.visit.person not in seen]
         known = [session for session in people if session.visit.person in seen]
 
+        def warn_of(left_out: set[str]) -> None:
+            """The model's own training set is expected, and no cause for a warning."""
+            if digest_labels(v for v in corpus.visits if v.person in left_out) != history.labels:
+                warn_of_known(left_out)
+
         if new:
-            # A corpus's own training set is expected, and no cause for a warning.
-            warn_of_known(seen if corpus.name != history.corpus else set())
+            warn_of(seen)
             require_both_kinds([session.visit for session in new], _FEWEST, "that the model has not seen")
             whole = len({session.visit.depressed for session in known}) == 2
             splits = [(known, new)] if whole else split_by_person(new, recipe.folds, recipe.seed)
-            method = f"people whose {history.known_by} are not those of its training or calibration"
+            method = (
+                f"people whom it does not recognise from its training or calibration by {history.known_by}"
+            )
             return cls(extractor, corpus, method, splits, [scorer] * len(splits))
         if untrained := [session for session in people if session.visit.person not in trained]:
             people = untrained
+            warn_of(trained)
             require_both_kinds([session.visit for session in people], _FEWEST, "to evaluate")
             splits = split_by_person(people, recipe.folds, recipe.seed)
             method = "the people that it was calibrated on, each with thresholds from the other folds"
-            return cls(extractor, corpus, method, splits, calibrate_folds([scorer] * len(splits), splits))
+            source = recipe.shipped_encoder  # if `calibrate` kept its rule for anxiety, so must the folds
+            own_anxiety = not source or source.manifest.anxiety != scorer.manifest.anxiety
+            scorers = calibrate_folds([scorer] * len(splits), splits, anxiety=own_anxiety)
+            return cls(extractor, corpus, method, splits, scorers)
         if set(map(digest, corpus.visits)) != set(history.trained_on):
             raise LowtideError(
                 "By their ids or their words, these are people that the model was trained on. "
@@ -69,7 +79,8 @@ class Holdout:
             f"{len(splits)}-fold cross-validation by person: the recipe is fitted again "
             "without each fold, and the fold's thresholds come from the other folds"
         )
-        return cls(extractor, corpus, method, splits, calibrate_folds([m.scorer for m in models], splits))
+        scorers = calibrate_folds([model.scorer for model in models], splits, anxiety=recipe.open_data)
+        return cls(extractor, corpus, method, splits, scorers)
 
     @property
     def people(self) -> list[SessionFeatures]:

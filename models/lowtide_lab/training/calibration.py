@@ -31,13 +31,13 @@ def _fit(logits: Sequence[float], labels: Sequence[bool]) -> dict[str, tuple[flo
     return {"calibration": calibration, "thresholds": (round(float(lower), 3), round(float(elevated), 3))}
 
 
-def calibrated_on(manifest: Manifest, predictions: Sequence[Scored]) -> Manifest:
+def calibrated_on(manifest: Manifest, predictions: Sequence[Scored], *, anxiety: bool = False) -> Manifest:
     """On those who would get a score, unless the sessions are so short that hardly anyone would."""
     assessed = [(session, prediction) for session, prediction in predictions if prediction.assessed]
     chosen = assessed if _has_both([session.visit.depressed for session, _ in assessed]) else predictions
     fitted: dict[str, Any] = _fit([p.logit for _, p in chosen], [s.visit.depressed for s, _ in chosen])
     rated = [(p.anxiety_logit, s.visit.gad7 >= GAD.cutoff) for s, p in chosen if s.visit.gad7 is not None]
-    if manifest.reads_symptoms and _has_both(anxious := [label for _, label in rated]):
+    if anxiety and manifest.reads_symptoms and _has_both(anxious := [label for _, label in rated]):
         fitted["anxiety"] = AnxietyRule(**_fit([logit for logit, _ in rated], anxious))
     return manifest.model_copy(update=fitted)
 
@@ -50,11 +50,13 @@ def score_folds(scorers: Sequence[OfflineScorer], splits: list[Split]) -> list[l
     return [[(s, one.predict(s.turns)) for s in test] for one, (_, test) in zip(scorers, splits, strict=True)]
 
 
-def calibrate_folds(scorers: Sequence[OfflineScorer], splits: list[Split]) -> list[OfflineScorer]:
+def calibrate_folds(
+    scorers: Sequence[OfflineScorer], splits: list[Split], *, anxiety: bool
+) -> list[OfflineScorer]:
     """Each split's scorer, calibrated on the test sets of the other splits."""
     folds = score_folds(scorers, splits)
     others = ([pair for fold in folds if fold is not own for pair in fold] for own in folds)
     return [
-        replace(scorer, manifest=calibrated_on(scorer.manifest, scored))
+        replace(scorer, manifest=calibrated_on(scorer.manifest, scored, anxiety=anxiety))
         for scorer, scored in zip(scorers, others, strict=True)
     ]

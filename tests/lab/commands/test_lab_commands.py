@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -22,9 +23,13 @@ from lowtide_lab.commands.calibrate import calibrate
 from lowtide_lab.commands.evaluate import evaluate
 from lowtide_lab.commands.train import _emptied_if_not_alone, train
 from lowtide_lab.corpora import examples
+from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.dataset import Typed, Visit
-from lowtide_lab.features.extractor import SessionFeatures
+from lowtide_lab.evaluation.ablations import _words_dropped
+from lowtide_lab.evaluation.holdout import Holdout
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
 from lowtide_lab.networks.scorer import OfflineScorer
+from lowtide_lab.training.bundle.history import History, digest, digest_labels
 from rig import DATA, ROOT, lowtide
 
 pytestmark = pytest.mark.usefixtures("models")
@@ -55,6 +60,7 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     manifest, bundle = write_manifest(tmp_path / "site.csv", 12, is_test=4), tmp_path / "bundle"
     trained = lowtide("train", RECIPE, "--data", manifest, "--out", bundle)
     assert trained.returncode == 0, trained.stderr
+    assert Bundle.open(bundle).manifest.anxiety == Bundle.open(DEFAULT_BUNDLE).manifest.anxiety
 
     finals = [
         json.loads(line)
@@ -99,7 +105,7 @@ def test_a_model_that_is_no_better_than_chance_is_not_exported(tmp_path, capsys)
     assert "A baseline beats it" in capsys.readouterr().out
 
 
-def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):
+def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     manifest, earlier = write_manifest(tmp_path / "site.csv", 28), tmp_path / "bundles" / "default-calibrated"
     earlier.mkdir(parents=True)
@@ -115,6 +121,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch):
     evaluate(Settings(), write_manifest(manifest, 2), None, card=False, spoken=None, eatd=None)
     assert (report / "results.json").read_text() == "mine"
     assert (report.with_name(f"{report.name}-2") / "report.html").exists()
+    assert "on 4 sessions, 0 with no score" in capsys.readouterr().out
 
 
 def test_a_recording_of_two_people_teaches_nothing(models, speech):
@@ -129,11 +136,40 @@ def test_a_recording_of_two_people_teaches_nothing(models, speech):
     assert not learned_from(load_audio(DATA / "clinician.opus"), alone)
 
 
-def test_calibration_names_its_population_and_changes_the_id(tmp_path):
+def test_people_who_are_left_out_for_their_ids_are_counted_whatever_the_tables_name(tmp_path, caplog):
+    corpus = read_corpus(write_manifest(tmp_path / "site.csv", 3))
+    history = History.read(bundle := shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle"))
+    history.corpus, history.trained_on = corpus.name, [digest(corpus.visits[0])]
+    for labels, warns in ((digest_labels(corpus.visits[:1]), False), ("another site's", True)):
+        history.model_copy(update={"labels": labels}).write(bundle)
+        Holdout.arrange(FeatureExtractor(Settings(), Bundle.open(bundle)), corpus)
+        assert ("Left out 1 " in caplog.text) == warns
+
+
+def test_answers_keep_their_questions_when_words_are_dropped():
+    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE))
+    visit = Visit("ana", Typed(("Yes, every day.",), ("Have you been feeling down?",)), True)
+    people = extractor.sessions([visit], "Reading")
+    (whole,), (thinned,) = (
+        s.turns for s in (*people, *_words_dropped(people, 0, extractor, random.Random()))
+    )
+    assert thinned.sentences[0].features == pytest.approx(whole.sentences[0].features)
+
+
+def test_anxiety_that_was_not_calibrated_is_evaluated_as_it_is(tmp_path):
+    corpus = read_corpus(write_manifest(tmp_path / "site.csv", 6))
+    history = History.read(folder := shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle"))
+    history.model_copy(update={"calibrated_on": list(map(digest, corpus.visits))}).write(folder)
+    holdout = Holdout.arrange(FeatureExtractor(Settings(), bundle := Bundle.open(folder)), corpus)
+    assert all(scorer.manifest.anxiety == bundle.manifest.anxiety for scorer in holdout.scorers)
+
+
+def test_calibration_names_its_population_and_changes_the_id(tmp_path, capsys):
     manifest, default = write_manifest(tmp_path / "site.csv", 28), Bundle.open(DEFAULT_BUNDLE).manifest
     calibrate(Settings(), manifest, tmp_path / "bundle", "Harbour clinic")
     calibrated = Bundle.open(tmp_path / "bundle").manifest
     assert calibrated.validated_on.startswith("Harbour clinic")
+    assert "of 56 sessions got no score" in capsys.readouterr().out
     assert calibrated.id != default.id
     assert calibrated.sha256 == default.sha256
     assert calibrated.anxiety != default.anxiety

@@ -96,8 +96,8 @@ class History(BaseModel):
 
     @property
     def known_by(self) -> str:
-        """All that can be checked. Nothing tells the same person with a new id and new words."""
-        return "ids, words and recordings" if self.trained_prints else "ids (all that this bundle records)"
+        """All that can be checked. Nothing tells the same person with a new id and new or few words."""
+        return "id, recording or long sentence" if self.trained_prints else "id (all that it records)"
 
     @model_validator(mode="before")
     @classmethod
