@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from lowtide.config import Settings
 from lowtide.errors import LowtideError
 from lowtide_lab.cache import Cache
 from lowtide_lab.commands.outputs import new_bundle, unused
+from lowtide_lab.corpora.open_data import short_answers
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.reports.card import model_card
@@ -82,6 +84,10 @@ def train(
 
         # A model that starts from the default's score has learned from the default's people too.
         inherited = History.read(default.folder).trained_prints if default else None
+        visits = [session.visit for session in people]
+        if recipe.open_data:
+            short = short_answers(data)
+            visits += [replace(visit, input=short[visit.person]) for visit in visits]
         history = History(
             recipe=recipe,
             corpus=corpus.name,
@@ -90,7 +96,7 @@ def train(
             left_out_auc=round(validation.auc.value or 0, 3),
             labels=digest_labels(session.visit for session in people),
             trained_on=sorted({digest(session.visit) for session in people}),
-            trained_prints=fingerprints(session.visit for session in people) + (inherited or []),
+            trained_prints=fingerprints(visits) + (inherited or []),
         )
         history.write(folder)
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
