@@ -1,6 +1,5 @@
 """`lowtide train`: a recipe and a corpus in, a bundle out."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,17 +17,15 @@ from lowtide_lab.corpora.tables.posts import require_two_classes
 from lowtide_lab.evaluation.reports.card import model_card
 from lowtide_lab.evaluation.reports.pages import markdown
 from lowtide_lab.evaluation.validation import Validation
-from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, keeper_of
+from lowtide_lab.features.extractor import FeatureExtractor, keeper_of
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import EncoderRecipe, Recipe
 from lowtide_lab.training.bundle.assemble import draft_bundle, finish_bundle
 from lowtide_lab.training.bundle.history import History, digest, digest_labels, fingerprints
 from lowtide_lab.training.calibration import calibrated_on
-from lowtide_lab.training.cross_validation import mean_curves
+from lowtide_lab.training.cross_validation import emptied_if_not_alone, mean_curves
 from lowtide_lab.training.estimators import neural_estimator, unseen_default
 from lowtide_lab.training.pretraining.alert import fit_alert
-
-log = logging.getLogger(__name__)
 
 
 def train(
@@ -58,7 +55,7 @@ def train(
         people = extractor.sessions(
             [v for v in corpus.visits if everyone or not v.is_test], "Hearing the corpus"
         )
-        people = [_emptied_if_not_alone(scorer, session) for session in people]
+        people = [emptied_if_not_alone(scorer, session) for session in people]
         estimator, default = neural_estimator(recipe, corpus, extractor), unseen_default(recipe, corpus)
         validation = Validation.of(
             estimator,
@@ -103,12 +100,3 @@ def train(
     print(f"{manifest.id} is in {out}. Its cross-validated AUC is {history.left_out_auc}.")
     if not manifest.self_harm:
         print("Its text encoder is not the default's: it raises no self-harm alert and never says off_topic.")
-
-
-def _emptied_if_not_alone(scorer: OfflineScorer, session: SessionFeatures) -> SessionFeatures:
-    """An interviewer's questions give the label away, so such a recording must teach nothing."""
-    spoken = any(turn.voice for turn in session.turns)
-    if spoken and "several_speakers" in scorer.predict(session.turns).assessment.reasons:
-        log.warning("A recording of %r holds a second speaker. It is not learned from.", session.visit.person)
-        return SessionFeatures(session.visit, [])
-    return session

@@ -13,6 +13,7 @@ from lowtide_lab.training.calibration import Scored, calibrate_folds
 from lowtide_lab.training.cross_validation import (
     Split,
     cross_validate,
+    emptied_if_not_alone,
     recipe_splits,
     require_both_kinds,
     split_by_person,
@@ -73,7 +74,9 @@ class Holdout:
                 "These ids are those that the model was trained on, but with other labels. "
                 "If they are other people, give them new ids; if not, train again."
             )
-        splits = recipe_splits(people, recipe)
+        splits = recipe_splits([emptied_if_not_alone(scorer, session) for session in people], recipe)
+        heard = {id(session.visit): session for session in people}  # the test takes them as they are
+        splits = [(train, [heard[id(session.visit)] for session in test]) for train, test in splits]
         models = cross_validate(neural_estimator(recipe, corpus, extractor), splits)
         method = (
             f"{len(splits)}-fold cross-validation by person: the recipe is fitted again "

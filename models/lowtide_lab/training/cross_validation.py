@@ -1,5 +1,6 @@
 """Cross-validation by person."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,11 @@ from lowtide.errors import LowtideError
 from lowtide_lab.dataset import Visit
 from lowtide_lab.features.extractor import SessionFeatures, Sessions
 from lowtide_lab.networks.estimator import Array, Curves, Estimator, Fitted, Model, NeuralModel
+from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.progress import track
 from lowtide_lab.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 Split = tuple[list[SessionFeatures], list[SessionFeatures]]  # train and test
 
@@ -24,6 +28,15 @@ def require_both_kinds(visits: Sequence[Visit], fewest: int, purpose: str) -> No
             f"Too few people {purpose}: {len(depressed)} depressed and {len(others)} others. "
             f"Add people until there are {fewest} of each."
         )
+
+
+def emptied_if_not_alone(scorer: OfflineScorer, session: SessionFeatures) -> SessionFeatures:
+    """An interviewer's questions give the label away, so such a recording must teach nothing."""
+    spoken = any(turn.voice for turn in session.turns)
+    if spoken and "several_speakers" in scorer.predict(session.turns).assessment.reasons:
+        log.warning("A recording of %r holds a second speaker. It is not learned from.", session.visit.person)
+        return SessionFeatures(session.visit, [])
+    return session
 
 
 def split_by_person(people: Sessions, folds: int, seed: int) -> list[Split]:

@@ -21,7 +21,7 @@ from lowtide.speech.endpointing import find_utterances
 from lowtide_lab.cache import Cache
 from lowtide_lab.commands.calibrate import calibrate
 from lowtide_lab.commands.evaluate import evaluate
-from lowtide_lab.commands.train import _emptied_if_not_alone, train
+from lowtide_lab.commands.train import train
 from lowtide_lab.corpora import examples
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.dataset import Typed, Visit
@@ -30,6 +30,7 @@ from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.training.bundle.history import History, digest, digest_labels
+from lowtide_lab.training.cross_validation import emptied_if_not_alone
 from rig import DATA, ROOT, lowtide
 
 pytestmark = pytest.mark.usefixtures("models")
@@ -129,7 +130,7 @@ def test_a_recording_of_two_people_teaches_nothing(models, speech):
         pipeline = Pipeline(models)
         turns = [event.turn for sound in sounds for event in pipeline.hear(sound) + pipeline.flush()]
         session = SessionFeatures(Visit("ana", Typed(()), True), turns)
-        return _emptied_if_not_alone(OfflineScorer.of(Bundle.open(DEFAULT_BUNDLE)), session).turns
+        return emptied_if_not_alone(OfflineScorer.of(Bundle.open(DEFAULT_BUNDLE)), session).turns
 
     alone = speech[int(9.5 * RATE) : int(29.5 * RATE)]
     assert learned_from(alone)
