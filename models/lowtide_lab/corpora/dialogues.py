@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lowtide.transcripts.sentences import question_in, split_sentences
+from lowtide.transcripts.sentences import count_words, question_in, split_sentences
 from lowtide_lab.corpora import examples
 from lowtide_lab.corpora.examples import Example, Split
 from lowtide_lab.corpora.open_data import bucket, chats, everyday_emotions, files, forum_users
@@ -33,20 +33,32 @@ def consultations(data: Path, split: Split) -> dict[str, list[Example]]:
     The lines that might speak of a symptom were labelled. The others speak of none.
     """
     labels, found = examples.labels("consultations"), {}
+    for name, transcript in _transcripts(data, split):
+        lines, asked, answered = [], "", True
+        for number, line in enumerate(transcript, 1):
+            speaker, _, text = line.partition(": ")
+            if speaker == "Doctor":
+                asked, answered = text if answered else f"{asked} {text}", False
+            elif split_sentences(text):
+                example, answered = Example(text, question_in(asked), illness=None), True
+                marks = labels.get(examples.key(f"{name}:{number}"))
+                lines.append(example if marks is None else example.labelled(marks))
+        found[name] = lines
+    return found
+
+
+def doctors_remarks(data: Path, split: Split) -> list[Example]:
+    """What a doctor in the room says besides questions. None of it is the speaker's own symptom."""
+    lines = (line.partition(": ") for _, transcript in _transcripts(data, split) for line in transcript)
+    said = {s for speaker, _, text in lines if speaker == "Doctor" for s in split_sentences(text)}
+    return [Example(s, illness=None) for s in sorted(said) if "?" not in s and count_words(s) > 4]
+
+
+def _transcripts(data: Path, split: Split) -> Iterator[tuple[str, list[str]]]:
     for path in files(data, "consultations/physical/*.txt"):
         share = 0 if path.stem == RECORDED else bucket(path.stem, 6)
         if split == ("test" if share < 2 else "validation" if share == 2 else "train"):
-            lines, asked, answered = [], "", True
-            for number, line in enumerate(path.read_text("utf-8").splitlines(), 1):
-                speaker, _, text = line.partition(": ")
-                if speaker == "Doctor":
-                    asked, answered = text if answered else f"{asked} {text}", False
-                elif split_sentences(text):
-                    example, answered = Example(text, question_in(asked), illness=None), True
-                    marks = labels.get(examples.key(f"{path.stem}:{number}"))
-                    lines.append(example if marks is None else example.labelled(marks))
-            found[path.stem] = lines
-    return found
+            yield path.stem, path.read_text("utf-8").splitlines()
 
 
 def distress(data: Path, split: Split) -> list[Example]:

@@ -6,7 +6,7 @@ import soundfile
 from lowtide.errors import BadRows, LowtideError
 from lowtide.offline.batch import list_entries
 from lowtide.textfiles import tables
-from lowtide_lab.corpora import open_data
+from lowtide_lab.corpora import dialogues, open_data
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.dataset import SDS, Clip, Recorded, Typed, Visit
 
@@ -406,6 +406,17 @@ def test_each_sentence_of_a_call_follows_the_other_sides_last_turn(tmp_path):
         "aB": Typed(("In Dallas.", "It is hot."), 2 * ("Where do you, live?",)),
     }
     assert not open_data.chats(tmp_path, is_test=False)
+
+
+def test_a_doctors_remarks_are_their_statements_in_one_split_alone(tmp_path):
+    lines = (
+        "Doctor: Hello. I am the doctor on duty. Where does it hurt today?\nPatient: It is my left knee.\n"
+    )
+    write(tmp_path / "consultations" / "physical" / f"{dialogues.RECORDED}.txt", lines)
+    assert [remark.text for remark in dialogues.doctors_remarks(tmp_path, "test")] == [
+        "I am the doctor on duty."
+    ]
+    assert not dialogues.doctors_remarks(tmp_path, "train")
 
 
 def test_the_doctors_lines_in_a_cell_are_questions(tmp_path):

@@ -102,6 +102,7 @@ class Curriculum:
         lines = [line for lines in dialogues.consultations(data, "train").values() for line in lines]
         self._symptomatic = [e for e in lines if e.illness is not None and len(e.text) < _LONGEST]
         self._bodily = [s for e in lines if e.illness is None for s in dialogues.sentences_of(e)]
+        self._remarks = [e for e in dialogues.doctors_remarks(data, "train") if len(e.text) < _LONGEST]
         self._everyday = dialogues.everyday_answers(data)
         self._grumbles = [Example(e.text, illness=None) for e in self._everyday if _GRUMBLE.match(e.text)]
         sides = open_data.callers(data, is_test=False).values()
@@ -136,6 +137,7 @@ class Curriculum:
             *_some(mistakable(self._bodily), 400, rng),
             *_some([replace(e, question="") for e in self._bodily], 600, rng),
             *_some(unasked(mistakable(self._bodily)), 700, rng),
+            *_some(self._remarks, 500, rng),
             *_some(self._everyday, 300, rng),
             *_some(self._grumbles, 400, rng),
             *_some(self._small_talk, 600, rng),
