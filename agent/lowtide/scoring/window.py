@@ -9,9 +9,9 @@ import numpy as np
 
 from lowtide.audio import Floats
 from lowtide.bundle.manifest import Scoring, sigmoid
-from lowtide.features.ngrams import as_vector, ngrams
 from lowtide.features.text_encoder import Sentence
 from lowtide.features.voice import Voice
+from lowtide.scoring.ngrams import as_vector, ngrams
 from lowtide.scoring.pooling import Pool, support, weigh
 from lowtide.scoring.symptoms import Chart, in_context, unexplained
 

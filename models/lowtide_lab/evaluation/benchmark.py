@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from lowtide.bundle.hub import download
-from lowtide.features.ngrams import BUCKETS
 from lowtide.sample import SCRIPT
+from lowtide.scoring.ngrams import BUCKETS
 from lowtide_lab.dataset import Corpus
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
 from lowtide_lab.networks.default.encoder import SentenceEncoder

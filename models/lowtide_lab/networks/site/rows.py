@@ -12,9 +12,9 @@ from scipy import sparse
 from torch import Tensor
 
 from lowtide.bundle.manifest import Scoring
-from lowtide.features.ngrams import as_vector, ngrams
 from lowtide.features.turn import Turn
 from lowtide.features.voice import Voice
+from lowtide.scoring.ngrams import as_vector, ngrams
 from lowtide.scoring.pooling import pooled, support, weigh
 from lowtide.scoring.symptoms import unexplained
 from lowtide.scoring.window import WINDOW, is_read

@@ -17,10 +17,10 @@ from torch import Tensor, nn
 
 from lowtide.bundle.hub import download
 from lowtide.bundle.manifest import ADAPTER, ENCODER, FUSION, MATRICES, OUTPUT, VOICE, HubModel
-from lowtide.features.ngrams import BUCKETS
 from lowtide.features.text_encoder import HEADS, STREAMS
 from lowtide.features.voice import PROSODY_SIZE
 from lowtide.protocol.levels import STATES, SYMPTOMS
+from lowtide.scoring.ngrams import BUCKETS
 from lowtide.scoring.window import WINDOW
 from lowtide_lab.features.mfcc import N_MFCC, mfcc_matrices
 from lowtide_lab.networks.default.encoder import SentenceEncoder
