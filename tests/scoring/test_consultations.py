@@ -11,6 +11,12 @@ MOOD, SLEEP = "?How has your mood been over the last two weeks?", "?What have yo
 ENERGY, INTEREST = "?How is your energy as you go through the day?", "?What do you usually enjoy?"
 SUICIDE = "?Have you had thoughts of killing yourself?"
 HAPPY = ("My mood has been really good lately.", "I love my work and my weekends.", "I sleep like a log.")
+CASUAL = (
+    "?Do you do your own car repairs?",
+    "?Do you subscribe to a daily newspaper?",
+    "?What has the weather been like down there?",
+    "?Do you ever cook with tofu?",
+)
 
 
 def talk(models, *lines):
@@ -121,6 +127,26 @@ def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
 )
 def test_what_raises_an_alert(models, lines, alerts):
     assert talk(models, *lines)[1] == alerts
+
+
+@pytest.mark.parametrize("question", CASUAL)
+def test_a_casual_question_hides_no_statement(models, question):
+    for statement in (
+        "I wish I could go to sleep and not wake up.",
+        "My family would be better off without me.",
+    ):
+        assert talk(models, question, statement)[1] == 1
+
+
+def test_a_casual_question_makes_no_answer_relevant(models):
+    answers = (
+        "Well, I don't really have much time for that any more, to be honest.",
+        "I used to, but I gave it up when we moved out of the city.",
+        "It's been pretty bad, we haven't had any rain since about June.",
+        "I just don't care for it, I never have.",
+    )
+    assessment, alerts = talk(models, *(line for pair in zip(CASUAL, answers, strict=True) for line in pair))
+    assert (assessment.level, alerts) == ("unassessed", 0)
 
 
 def test_declining_to_answer_is_no_denial(models):

@@ -116,6 +116,7 @@ def test_small_talk_does_not_wash_out_what_was_said(models):
     said, chat = SCRIPT.read_text().splitlines(), (DATA / "clinician.txt").read_text().splitlines()
     scores = {session(models, *lines).score for lines in (said, said + 8 * chat, 8 * chat + said)}
     assert len(scores) == 1
+    assert session(models, *8 * chat).level == "unassessed"
 
 
 @pytest.mark.parametrize(

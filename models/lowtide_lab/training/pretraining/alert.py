@@ -14,7 +14,7 @@ from lowtide_lab.features.extractor import FeatureExtractor
 
 log = logging.getLogger(__name__)
 
-_FALSE_ON_LOOKALIKES = (0.04, 0.02)  # as a rule, and amid small talk
+_FALSE_ON_LOOKALIKES = (0.03, 0.015)  # as a rule, and amid small talk
 
 
 def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:
