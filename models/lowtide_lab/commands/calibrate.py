@@ -2,7 +2,10 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from lowtide.bundle.manifest import CARD, FILES, Bundle, Manifest
 from lowtide.config import Settings
@@ -64,7 +67,8 @@ def calibrate(
 
 def _with_sound_anxiety(fitted: Manifest, scored: list[Scored]) -> tuple[Manifest, str]:
     """Anxiety must pass the same two tests as depression, or it stays as it was."""
-    rated = Outcomes.of_anxiety(scored)
+    logits = [prediction.anxiety_logit for session, prediction in scored if session.visit.gad7 is not None]
+    rated = replace(Outcomes.of_anxiety(scored), rank=np.array(logits))  # the fit reads these
     anxious, others = (len(set(rated.person[rated.depressed == kind])) for kind in (True, False))
     if not fitted.reads_symptoms:
         return fitted, "It gives no level for anxiety."
@@ -74,7 +78,6 @@ def _with_sound_anxiety(fitted: Manifest, scored: list[Scored]) -> tuple[Manifes
         cause = f"it is no better than chance, with AUC {auc}"
     else:
         rule = calibrated_on(fitted, scored, anxiety=True).anxiety
-        return fitted.model_copy(
-            update={"anxiety": rule}
-        ), f"Anxiety is calibrated too: AUC {auc} against the GAD-7."
+        said = f"Anxiety is calibrated too: AUC {auc} against the GAD-7, with or without talk of worry."
+        return fitted.model_copy(update={"anxiety": rule}), said
     return fitted, f"Anxiety is not calibrated: {cause}."

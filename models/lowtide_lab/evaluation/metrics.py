@@ -43,8 +43,6 @@ class Outcomes:
 
     @classmethod
     def of(cls, predictions: Sequence[Scored], scale: Scale) -> Self:
-        scores = np.array([prediction.assessment.score for _, prediction in predictions], float)
-        middle = np.nanmedian(scores) if np.isfinite(scores).any() else 0.5
         errors = [
             scale.severity(p.logit) - s.visit.severity
             if p.assessed and s.visit.severity is not None
@@ -54,7 +52,7 @@ class Outcomes:
         return cls(
             np.array([session.visit.person for session, _ in predictions]),
             np.array([session.visit.depressed for session, _ in predictions], bool),
-            np.nan_to_num(scores, nan=middle),
+            _ranks([prediction.assessment.score for _, prediction in predictions]),
             np.array([prediction.assessment.level for _, prediction in predictions]),
             np.array(errors),
         )
@@ -66,7 +64,7 @@ class Outcomes:
         return cls(
             np.array([person for person, _, _ in rated]),
             np.array([gad7 >= GAD.cutoff for _, gad7, _ in rated], bool),
-            np.array([prediction.anxiety_logit for _, _, prediction in rated]),
+            _ranks([prediction.assessment.details.anxiety.score for _, _, prediction in rated]),
             np.array([prediction.assessment.details.anxiety.level for _, _, prediction in rated]),
             np.full(len(rated), np.nan),
         )
@@ -87,6 +85,11 @@ class Outcomes:
 
     def take(self, chosen: Array) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+def _ranks(scores: Sequence[float | None]) -> Array:
+    given = [score for score in scores if score is not None]
+    return np.nan_to_num(np.array(scores, float), nan=np.median(given) if given else 0.5)
 
 
 def share(flags: Array) -> float:

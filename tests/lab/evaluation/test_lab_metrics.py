@@ -4,11 +4,23 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn
 
+from lowtide.protocol.levels import Anxiety, Assessment, Details
 from lowtide_lab.dataset import Typed, Visit
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.reports.comparison import Entry, write_comparison
 from lowtide_lab.features.extractor import SessionFeatures
+from lowtide_lab.networks.scorer import Prediction
 from lowtide_lab.recipe import Recipe
+
+
+def test_anxiety_gets_no_credit_for_a_score_that_was_withheld():
+    def scored(gad7, anxiety):
+        session = SessionFeatures(Visit(str(gad7), Typed(()), False, gad7=gad7), [])
+        return session, Prediction(Assessment(details=Details(anxiety)), 0, anxiety_logit=gad7)
+
+    given = [scored(15, Anxiety("elevated", 0.9)), scored(2, Anxiety("lower", 0.1))]
+    outcomes = Outcomes.of_anxiety([*given, scored(20, Anxiety()), scored(0, Anxiety())])
+    assert measure(outcomes, "auc")["auc"].value == 0.875
 
 
 def test_the_metrics_are_scikit_learns():

@@ -9,7 +9,7 @@ import torch
 
 from lowtide.features.turn import Turn
 from lowtide_lab.corpora import dialogues, examples, open_data
-from lowtide_lab.dataset import GAD, Clip, Recorded, Typed
+from lowtide_lab.dataset import Clip, Recorded, Typed
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.evaluation.metrics import Outcomes, auc, auc_gain, measure
 from lowtide_lab.evaluation.reports.results import Check, counted
@@ -35,17 +35,14 @@ def _short_answers(holdout: Holdout) -> Check:
 
 
 def _anxiety(holdout: Holdout) -> Check:
-    scored = holdout.predict(holdout.people)
-    anxious = np.array([(session.visit.gad7 or 0) >= GAD.cutoff for session, _ in scored])
-    scores = np.array([p.assessment.details.anxiety.score for _, p in scored], float)
-    depression = replace(Outcomes.of(scored, holdout.corpus.scale), depressed=anxious)
-    middle = np.nanmedian(scores) if np.isfinite(scores).any() else 0.5
-    ours = replace(depression, rank=np.nan_to_num(scores, nan=middle))
-    gain = auc_gain(ours, depression)
+    scored = holdout.predict([session for session in holdout.people if session.visit.gad7 is not None])
+    ours = Outcomes.of_anxiety(scored)
+    gain = auc_gain(ours, replace(Outcomes.of(scored, holdout.corpus.scale), depressed=ours.depressed))
+    found = measure(ours)
     return Check(
         "GAD-7 ≥ 10, from the typed answers",
         "AUC ≥ 0.85, ahead of the depression score",
-        f"AUC {measure(ours, 'auc')['auc']}, ahead by {gain}; {np.isfinite(scores).mean():.1%} assessed",
+        f"AUC {found['auc']}, ahead by {gain}; {found['assessed'].value:.1%} assessed",
         auc(ours) >= 0.85 and (gain.value or 0) > 0,
     )
 
