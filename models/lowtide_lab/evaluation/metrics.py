@@ -89,7 +89,8 @@ class Outcomes:
 
 def _ranks(scores: Sequence[float | None]) -> Array:
     given = [score for score in scores if score is not None]
-    return np.nan_to_num(np.array(scores, float), nan=np.median(given) if given else 0.5)
+    middle = np.median(given) if given else 0.5
+    return np.array([middle if score is None else score for score in scores])
 
 
 def share(flags: Array) -> float:
