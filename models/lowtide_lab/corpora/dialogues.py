@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,10 +33,9 @@ def consultations(data: Path, split: Split) -> dict[str, list[Example]]:
     The lines that might speak of a symptom were labelled. The others speak of none.
     """
     labels, found = examples.labels("consultations"), {}
-    for name, transcript in _transcripts(data, split):
+    for name, transcript in transcripts(data, split).items():
         lines, asked, answered = [], "", True
-        for number, line in enumerate(transcript, 1):
-            speaker, _, text = line.partition(": ")
+        for number, (speaker, text) in enumerate(transcript, 1):
             if speaker == "Doctor":
                 asked, answered = text if answered else f"{asked} {text}", False
             elif split_sentences(text):
@@ -49,16 +48,23 @@ def consultations(data: Path, split: Split) -> dict[str, list[Example]]:
 
 def doctors_remarks(data: Path, split: Split) -> list[Example]:
     """What a doctor in the room says besides questions. None of it is the speaker's own symptom."""
-    lines = (line.partition(": ") for _, transcript in _transcripts(data, split) for line in transcript)
-    said = {s for speaker, _, text in lines if speaker == "Doctor" for s in split_sentences(text)}
+    lines = (line for transcript in transcripts(data, split).values() for line in transcript)
+    said = {s for speaker, text in lines if speaker == "Doctor" for s in split_sentences(text)}
     return [Example(s, illness=None) for s in sorted(said) if "?" not in s and count_words(s) > 4]
 
 
-def _transcripts(data: Path, split: Split) -> Iterator[tuple[str, list[str]]]:
-    for path in files(data, "consultations/physical/*.txt"):
-        share = 0 if path.stem == RECORDED else bucket(path.stem, 6)
-        if split == ("test" if share < 2 else "validation" if share == 2 else "train"):
-            yield path.stem, path.read_text("utf-8").splitlines()
+def transcripts(data: Path, *splits: Split, folder: str = "physical") -> dict[str, list[tuple[str, str]]]:
+    """Each line's speaker and words, by consultation."""
+    return {
+        path.stem: [line.partition(": ")[::2] for line in path.read_text("utf-8").splitlines()]
+        for path in files(data, f"consultations/{folder}/*.txt")
+        if _split_of(path.stem) in splits
+    }
+
+
+def _split_of(consultation: str) -> Split:
+    share = 0 if consultation == RECORDED else bucket(consultation, 6)
+    return "test" if share < 2 else "validation" if share == 2 else "train"
 
 
 def distress(data: Path, split: Split) -> list[Example]:

@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from lowtide.scoring.speakers.words import WEIGHTS, ngrams
 from lowtide.transcripts.sentences import split_sentences
 from lowtide_lab.corpora import examples
-from lowtide_lab.corpora.dialogues import RECORDED
-from lowtide_lab.corpora.open_data import bucket, callers, files, is_test_person, respondents
+from lowtide_lab.corpora.dialogues import transcripts
+from lowtide_lab.corpora.open_data import bucket, callers, is_test_person, respondents
 from lowtide_lab.dataset import Typed
 
 _KEPT = 9000  # n-grams
@@ -25,12 +25,10 @@ _WRITTEN_WEIGHT = 3  # the consultations say little of mood, and no patient ther
 
 
 def consultations(data: Path, *, is_test: bool) -> dict[str, list[tuple[str, str]]]:
-    """Each line's speaker and words."""
-    return {
-        path.stem: [line.partition(": ")[::2] for line in path.read_text("utf-8").splitlines()]
-        for path in files(data, "consultations/*/*.txt")
-        if (bucket(path.stem, 6) < 2 or path.stem == RECORDED) == is_test
-    }
+    """On any complaint, not only bodily illness."""
+    if is_test:
+        return transcripts(data, "test", folder="*")
+    return transcripts(data, "train", "validation", folder="*")
 
 
 def _texts(data: Path) -> Iterator[tuple[str, int, int]]:
