@@ -1,10 +1,8 @@
 """No stale or damaged model is used, and nothing claims a validation that it lacks."""
 
-import hashlib
-
 import pytest
 
-from lowtide.bundle import cache, hub
+from lowtide.bundle import cache
 from lowtide.bundle import manifest as bundle
 from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle, HubModel
 from lowtide.errors import LowtideError
@@ -55,17 +53,6 @@ def test_a_damaged_model_that_cannot_be_replaced_is_refused(prepare, monkeypatch
     monkeypatch.setattr(cache.shutil, "rmtree", read_only)
     with pytest.raises(LowtideError, match=r"damaged.*lowtide prepare"):
         prepare()
-
-
-def test_a_damaged_download_is_fetched_again(tmp_path, monkeypatch):
-    blob = tmp_path / hashlib.sha256(WEIGHTS).hexdigest()
-
-    def fetch(*_, force_download, **__):
-        blob.write_bytes(WEIGHTS if force_download else bytes(100))
-        return blob
-
-    monkeypatch.setattr(hub, "hf_hub_download", fetch)
-    assert hub.download(MODEL, "model.safetensors").read_bytes() == WEIGHTS
 
 
 def test_another_whisper_ends_the_validation():

@@ -12,12 +12,18 @@ from lowtide.errors import LowtideError
 
 def download(model: HubModel, filename: str) -> Path:
     for again in (False, True):
-        path = _fetch(model, filename, again)
-        # The hub's cache names a file of weights after its SHA-256, and never checks it.
-        blob = path.resolve().name
-        if not re.fullmatch(r"[0-9a-f]{64}", blob) or sha256(path) == blob:
+        if _is_intact(path := _fetch(model, filename, again)):
             return path
     raise LowtideError(f"{path} is damaged, even when downloaded again. Check the disk and the network.")
+
+
+def _is_intact(path: Path) -> bool:
+    """The hub's cache links a file of weights to a blob named after its SHA-256, and never checks it.
+
+    Only that first link counts. With Xet the blob is a link too, to a file named after another kind of hash.
+    """
+    blob = path.readlink().name if path.is_symlink() else ""
+    return not re.fullmatch(r"[0-9a-f]{64}", blob) or sha256(path) == blob
 
 
 def _fetch(model: HubModel, filename: str, again: bool) -> Path:
