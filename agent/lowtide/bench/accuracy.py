@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import soxr
 from faster_whisper.vad import get_vad_model
 
-from lowtide.audio import Floats
+from lowtide.audio import RATE, Floats
 from lowtide.bench.clips import Clip
 from lowtide.inference.graph import Graph
 from lowtide.speech.vad import FRAME, VoiceActivity
 
+_TELEPHONE_RATE, _TELEPHONE_HZ, _MU = 8000, (300, 3400), 255
 _SPELLED = {"mr": "mister", "mrs": "missus", "dr": "doctor", "ok": "okay"}
 
 
@@ -35,6 +37,21 @@ def edit_distance(said: list[str], heard: list[str]) -> int:
 def in_noise(clip: Clip, snr_db: float) -> Clip:
     noise = np.random.default_rng(len(clip.samples)).standard_normal(len(clip.samples), np.float32)
     return Clip(clip.samples + noise * clip.samples.std() / 10 ** (snr_db / 20), clip.words)
+
+
+def by_telephone(samples: Floats) -> Floats:
+    """As a landline carries it: only its band, at 8 kHz, in 8 bits of µ-law."""
+    hz, (low, high) = np.fft.rfftfreq(len(samples), 1 / RATE), _TELEPHONE_HZ
+    band = np.fft.irfft(np.fft.rfft(samples) * ((hz >= low) & (hz <= high)), len(samples))
+    line = soxr.resample(band, RATE, _TELEPHONE_RATE).clip(-1, 1)
+    steps = np.round(127 * np.log1p(_MU * np.abs(line)) / np.log1p(_MU))
+    line = np.sign(line) * np.expm1(steps / 127 * np.log1p(_MU)) / _MU
+    return np.asarray(soxr.resample(line, _TELEPHONE_RATE, RATE), np.float32)
+
+
+def words_kept(by_line: str, direct: str) -> float:
+    """In percent, of the number of words that are heard without the telephone."""
+    return 100 * len(_words(by_line)) / max(1, len(_words(direct)))
 
 
 def quiet_recall(samples: Floats, silero: Graph) -> tuple[float, float]:

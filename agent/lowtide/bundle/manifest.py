@@ -13,7 +13,7 @@ from lowtide.errors import LowtideError, summarise
 
 FORMAT = 2
 # Raise this with any change of code that can change a score, a level or an alert. `model.id` covers it.
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 DEFAULT_BUNDLE = Path(__file__).parent / "default"
 
 MANIFEST = "manifest.json"

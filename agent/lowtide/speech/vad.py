@@ -22,6 +22,9 @@ _AT_ONCE = 32
 _WAKE_PEAK = 0.3
 _MAX_GAIN = 30.0
 _PEAK_MEMORY = 0.99
+_HZ = np.fft.rfftfreq(_CONTEXT + FRAME, 1 / RATE)
+# What a telephone cuts off, and how much of the rectified voice stands in for it.
+_LOST_BANDS = (((_HZ > 50) & (_HZ < 300), 0.5), (_HZ > 3600, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,20 @@ class Frame:
 
 def load_silero() -> Graph:
     return Graph(Path(get_assets_path()) / "silero_vad_v6.onnx", threads=1)
+
+
+def _extend_bandwidth(frames: Floats) -> Floats:
+    """Silero doubts a voice that lacks its lowest and highest harmonics, as on a telephone.
+
+    Rectifying a voice makes them again. Each band gets only the power that it lacks, so no channel has to be
+    recognised, and a quiet voice that has its own is left alone. Only Silero hears the result.
+    """
+    spectra, rectified = np.fft.rfft([frames, np.abs(frames)])
+    for band, gain in _LOST_BANDS:
+        harmonics = gain * rectified[:, band]
+        has, needs = (np.square(np.abs(each)).sum(1, keepdims=True) for each in (spectra[:, band], harmonics))
+        spectra[:, band] += harmonics * np.sqrt(np.maximum(0, needs - has) / (needs + 1e-18))
+    return np.asarray(np.fft.irfft(spectra), np.float32)
 
 
 class VoiceActivity:
@@ -85,7 +102,8 @@ class VoiceActivity:
             self._unseen.extend(inputs)
             return [0.0] * len(frames)
         hidden, cell = self._state
-        speech, *self._state = self._silero.run(input=np.stack([*self._unseen, *inputs]), h=hidden, c=cell)
+        heard = _extend_bandwidth(np.stack([*self._unseen, *inputs]))
+        speech, *self._state = self._silero.run(input=heard, h=hidden, c=cell)
         self._unseen.clear()
         return list(map(float, speech.ravel()[-len(frames) :]))
 
