@@ -11,6 +11,7 @@ from lowtide.audio import RATE
 from lowtide.audio.convert import Converter
 from lowtide.audio.pushed import Pushed
 from lowtide.config import BROKER, MODEL, Settings
+from lowtide.device.commands.handler import Caller
 from lowtide.device.embedded import EmbeddedDaemon
 from lowtide.errors import LowtideError, summarise
 from lowtide.features.models import Models
@@ -81,6 +82,11 @@ class Conversation:
     def assessment(self) -> Assessment:
         return self._pipeline.assessment
 
+    @property
+    def paused(self) -> bool:
+        """Whether a command over MQTT has paused it. Audio is then dropped."""
+        return False
+
     def ask(self, text: str) -> None:
         """Tell what the other party has just said. The answers up to the next `ask` are read with it."""
         self._pipeline.ask(_text(text))
@@ -115,17 +121,21 @@ class PublishedConversation(Conversation):
     """A session as on any device, with its limits, its outbox and its commands over MQTT."""
 
     def __init__(self, device: EmbeddedDaemon, source: Pushed, start: dict[str, Any]) -> None:
-        self._device, self._source = device, source
+        self._device, self._source, self._caller = device, source, Caller(source)
         try:
             command = new_command("start", **{"consent": True} | start)
         except ValidationError as error:
             raise LowtideError(f"A keyword is wrong: {summarise(error)}.") from error
-        self._live, self._events = device.start(command, source)
+        self._live, self._events = device.start(command, self._caller)
         self.session = self._live.id
 
     @property
     def assessment(self) -> Assessment:
         return self._live.assessment
+
+    @property
+    def paused(self) -> bool:
+        return not self._live.listening
 
     def ask(self, text: str) -> None:
         self._command("ask", text=_text(text))
@@ -159,7 +169,7 @@ class PublishedConversation(Conversation):
     def _command(self, action: str, **fields: str) -> None:
         self._require_open()
         command = {"id": new_id(), "action": action, "session": self._live.id} | fields
-        self._device.command(FRAME.validate_python(command))
+        self._device.command(FRAME.validate_python(command), self._caller)
 
     def _require_open(self) -> None:
         if ended_by := self._live.ended_by:

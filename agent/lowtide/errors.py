@@ -1,6 +1,11 @@
 """The failures that a user can mend."""
 
+import re
+
 from pydantic import ValidationError
+
+# A terminal obeys these, or turns the text around for them.
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class LowtideError(Exception):
@@ -12,6 +17,11 @@ class BadRows(LowtideError):
 
     def __init__(self, *faults: str) -> None:
         super().__init__("\n".join(" ".join(fault.split()) for fault in faults))
+
+
+def printable(text: str) -> str:
+    """For a terminal, which the words and names in a user's file must not steer."""
+    return _CONTROL.sub(" ", text)
 
 
 def summarise(error: ValidationError) -> str:

@@ -3,6 +3,7 @@
 import io
 import os
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 
 import av
@@ -14,6 +15,8 @@ from lowtide.audio import RATE
 from lowtide.audio.files import decode_audio, load_audio
 from lowtide.audio.playback import Playback
 from lowtide.errors import LowtideError
+from lowtide.offline.recordings import play_path
+from lowtide.transcripts.parties import Person
 
 KINDS = {
     "wav": ("wav", "pcm_s16le", {}),
@@ -21,6 +24,7 @@ KINDS = {
     "w64": ("w64", "pcm_s16le", {}),
     "aiff": ("aiff", "pcm_s16be", {}),
     "caf": ("caf", "pcm_s16le", {}),
+    "au": ("au", "pcm_mulaw", {}),
     "flac": ("flac", "flac", {}),
     "mp3": ("mp3", "mp3", {}),
     "bare mp3": ("mp3", "mp3", {"write_xing": "0", "id3v2_version": "0"}),
@@ -108,6 +112,33 @@ def test_joined_files_are_heard_whole(kind, rate, layout, encode):
     data = encode(kind, 3) + encode(kind, 2, rate, layout, hertz=(880,))
     assert heard_and_lost_s(data) == (about(5), 0)
     assert last_pitch(data) == 880
+
+
+@pytest.mark.parametrize(("first", "second"), list(permutations(KINDS, 2)))
+def test_joined_files_of_different_kinds_are_heard_whole(first, second, encode):
+    data = encode(first, 3) + encode(second, 2, hertz=(880,))
+    assert heard_and_lost_s(data) == (about(5), 0)
+    assert last_pitch(data) == 880
+
+
+@pytest.mark.parametrize("kind", ["m4a", "webm", "wma", "aiff"])
+def test_a_joined_file_of_a_kind_that_is_not_read_is_reported(kind, encode):
+    amr = b"#!AMR\n" + np.random.default_rng(0).integers(0, 128, 64_000, np.uint8).tobytes()
+    assert heard_and_lost_s(encode(kind, 3) + amr)[1] > 0
+
+
+@pytest.mark.parametrize(("suffix", "law"), [(".ulaw", "ULAW"), (".UL", "ULAW"), (".alaw", "ALAW")])
+@pytest.mark.parametrize("loudness", [0.003, 0.1, 2])
+def test_raw_telephone_sound_is_heard_by_its_ending_or_refused_as_sound(suffix, law, loudness, tmp_path):
+    sound = np.concatenate([[0, 0.0002], loudness * tone(2, 8000)])  # as the mark of UTF-16 in mu-law
+    soundfile.write(raw := tmp_path / f"call{suffix}", sound, 8000, law, format="RAW")
+    soundfile.write(wav := tmp_path / "call.wav", sound, 8000, law)
+    assert load_audio(raw) == pytest.approx(load_audio(wav))
+    assert play_path(None, raw, Person(channel="1")).person == Person(channel="1")
+    assert load_audio(wav.rename(tmp_path / f"wav{suffix}")) == pytest.approx(load_audio(raw))
+    for name in ("call.raw", "call"):
+        with pytest.raises(LowtideError, match=r"needs the ending \.ulaw or \.alaw"):
+            list(play_path(None, raw := raw.rename(tmp_path / name), Person()).events)
 
 
 def test_joined_files_of_two_recorders_are_heard_whole(encode):

@@ -9,8 +9,8 @@ import pytest
 from lowtide.cli.commands import score
 from lowtide.cli.commands.score import Output, score_paths
 from lowtide.config import Settings
-from lowtide.offline.recordings import Person
-from rig import lowtide
+from lowtide.transcripts.parties import Person
+from rig import assert_one_line, lowtide
 
 ILL = [
     ("Host", "I feel wonderful today, rested and cheerful. Have you felt down or hopeless lately?"),
@@ -78,3 +78,21 @@ def test_explain_quotes_the_answer_with_its_time_and_question(form, models, tmp_
         assert explanation["symptoms"]["self_harm"]["quotes"] == [
             {"state": "present", "text": "Yes.", "question": question, "turn": 3, "start_s": 6, "end_s": 6.9}
         ]
+
+
+def test_a_doubtful_name_is_answered_with_a_flag(models, tmp_path):
+    (tmp_path / "a.txt").write_text(written([*ILL[:-1], ("Geust", "Yes.")], "md"))
+    assert_one_line(lowtide("score", tmp_path / "a.txt", "--speaker", "Guest"), '--also "Geust"')
+    assert "ALERT" in lowtide("score", tmp_path / "a.txt", "--speaker", "Guest", "--also", "geust").stdout
+
+
+def test_no_file_steers_the_terminal(models, tmp_path):
+    code = "\x1b]0;title\x07\x9b2J"
+    (tmp_path / "a.csv").write_text(f"person,text,note{code}\nann{code},I am low.,\nbo,gone{code}.txt,\n")
+    result = lowtide("score", tmp_path / "a.csv", "--csv")
+    assert (
+        "note ]0;title" in result.stderr
+        and "gone ]0;title" in result.stderr
+        and "ann ]0;title" in result.stdout
+    )
+    assert not set("\x1b\x07\x9b") & set(result.stdout + result.stderr)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from itertools import permutations
 from pathlib import Path
 
 import docx
@@ -13,9 +14,10 @@ from docx.oxml import OxmlElement
 
 from lowtide.errors import LowtideError
 from lowtide.offline.batch import list_entries
-from lowtide.offline.recordings import Person, play_path, read_transcript
+from lowtide.offline.recordings import play_path
 from lowtide.textfiles import read_text
-from lowtide.transcripts.parties import exchanges, pick_speaker
+from lowtide.transcripts.parties import Person
+from lowtide.transcripts.reading import Talk, read_transcript
 from lowtide.transcripts.word import read_docx
 
 NAME = Path("talk")
@@ -64,21 +66,25 @@ LAYOUTS = {
     "webex": ("WEBVTT\n\n", '{s} "{name}" (123)\n00:00:0{s}.000 --> 00:00:0{s}.900\n{words}\n\n', ""),
     "ass": ("[Script Info]\n[Events]\n", "Dialogue: 0,0:00:0{s}.0,0:00:09.0,A,{name},0,0,0,,{words}\n", ""),
 }  # fmt: skip
+VOICE = "00:01.000 --> 00:02.000\n<v {}>{}\n\n"
 
 
-def turns(text, speaker=None):
-    lines = read_transcript(text, NAME)
-    return list(exchanges(lines, pick_speaker(lines, speaker, NAME)))
+def written(layout, talk):
+    head, row, foot = LAYOUTS[layout]
+    return head + "".join(row.format(name=n, words=w, s=s) for s, (n, w) in enumerate(talk, 1)) + foot
 
 
-def said(text, speaker=None):
-    return [(question, line.text) for question, line in turns(text, speaker)]
+def turns(text, speaker=None, **answers):
+    return Talk.of(read_transcript(text, NAME), Person(speaker, **answers), NAME).turns
+
+
+def said(text, speaker=None, **answers):
+    return [(question, line.text) for question, line in turns(text, speaker, **answers)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_names_and_times_are_never_speech(layout):
-    head, row, foot = LAYOUTS[layout]
-    text = head + "".join(row.format(name=n, words=w, s=s) for s, (n, w) in enumerate(TALK, 1)) + foot
+    text, row = written(layout, TALK), LAYOUTS[layout][1]
     assert said(text, "zoe\u0308 MARSH") == TURNS
     assert [line.start_s for _, line in turns(text, "Zoë Marsh")] == ([2, 4] if "{s}" in row else [None] * 2)
     for wrong in (None, "Zoe"):
@@ -177,12 +183,100 @@ def test_a_refusal_names_its_cause(text, speaker, phrase):
         turns(text, speaker)
 
 
-def test_a_misspelt_name_is_not_left_out_in_silence(caplog):
+@pytest.mark.parametrize(
+    "row", ["{}: {}\n", "{}   0:01\n{}\n", "{} 0:01\n{}\n", "{} - {}\n", "[{}] {}\n", "{}\n{}\n", VOICE]
+)
+@pytest.mark.parametrize("slip", ["Patinet", "patint", "Paitnet"])
+def test_a_misspelt_name_is_asked_about_in_any_layout(row, slip):
+    talk = [("Doctor", "Your mood?"), ("Patient", "Low.")] * 2 + [("Doctor", "Any plan?"), (slip, "Yes.")]
+    text, known = "".join(row.format(*turn) for turn in talk), [("Your mood?", "Low.")] * 2
+    with pytest.raises(LowtideError, match=f'may be "Patient".*--also "{slip}".*--other "{slip}"'):
+        said(text)
+    assert said(text, also=(slip,)) == [*known, ("Any plan?", "Yes.")]
+    assert said(text, other=(slip.upper(),)) == known
+
+
+@pytest.mark.parametrize(
+    ("person", "name", "asks"),
+    [
+        *(("Zoë Marsh", name, True) for name in ("Zoe Marsh", "Zoë", "Marsh, Zoë", "Unknown Speaker")),
+        *(("Zoë Marsh", name, False) for name in ("Zoë Marsh (2)", "Harry Marsh", "Dr. Okafro")),
+        *(("Patient", name, False) for name in ("Parent", "Patient 2", "Patient (mother)")),
+        ("Patient", "Pt", True),
+        ("Ann", "Anne", True),
+        ("Speaker 1", "Speaker 2", False),
+        ("Interviewee", "Interviewer", False),
+        ("P1", "P2", False),
+    ],
+)
+def test_only_a_name_that_may_be_the_persons_is_asked_about(person, name, asks):
+    text = f"Dr. Okafor: Mood?\n{person}: Low.\n" * 2 + f"{name}: Not so.\n" * 2
+    if asks:
+        with pytest.raises(LowtideError, match="which may be"):
+            said(text, person)
+    else:
+        assert said(text, person) == [("Mood?", "Low.")] * 2
+
+
+def test_a_word_that_is_taken_for_a_name_is_not_left_out_in_silence(caplog):
     talk = "GP: Mood?\nPatient: Low.\n" * 2
     said(talk)
     assert not caplog.text
-    said(f"{talk}GP: Any plan?\nPatinet: Yes.")
-    assert "only once: 1" in caplog.text and "Patinet" not in caplog.text
+    said(f"{talk}Sertraline: forty.")
+    assert "only once: 1" in caplog.text and "Sertraline" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("layout", "nobody"), [("webex", ""), ("voices", ""), ("meet srt", ""), ("otter", "Unknown Speaker")]
+)
+@pytest.mark.parametrize("place", [1, 4])
+def test_a_cue_with_no_name_goes_to_nobody_unasked(layout, nobody, place):
+    text = written(layout, [*TALK[:place], (nobody, "It is bad."), *TALK[place:]])
+    with pytest.raises(LowtideError, match='lines under "Unknown Speaker"'):
+        said(text, "Zoë Marsh")
+    for answer in ("also", "other"):
+        words = [line for _, line in said(text, "Zoë Marsh", **{answer: ("Unknown Speaker",)})]
+        assert ("It is bad." in words, len(words)) == ((True, 3) if answer == "also" else (False, 2))
+
+
+@pytest.mark.parametrize(
+    ("head", "times"),
+    [
+        ("WEBVTT\n\n", "00:00:0{0}.000 --> 00:00:0{0}.900"),
+        ("", "{0}\n00:00:0{0},000 --> 00:00:0{0},900"),
+        ("", "0:00:0{0}.000,0:00:0{0}.900"),
+    ],
+)
+@pytest.mark.parametrize("change", ["\n-\n\n", "\n-\n \n", "\n-\n"])
+def test_google_meet_changes_speakers_within_a_cue(head, times, change):
+    turns = [f"({name})\n{words}" for name, words in TALK]
+    cues = [f"{times.format(at + 1)}\n{change.join(turns[at : at + 2])}\n\n" for at in (0, 2)]
+    assert said(head + "".join(cues), "Zoë Marsh") == TURNS
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    list(
+        permutations(("names", "zoom captions", "voices", "zoom vtt", "srt", "meet srt", "webex", "ass"), 2)
+    ),
+)
+def test_joined_transcripts_are_read_whole_or_refused(first, second):
+    later = [(name, f"Later on. {words}") for name, words in TALK]
+    try:
+        words = said(written(first, TALK) + written(second, later), "Zoë Marsh")
+    except LowtideError as error:
+        assert "If files were joined, give each one alone" in str(error)
+        assert {first, second} != {"names", "zoom captions"}
+    else:
+        assert words == TURNS + [(f"Later on. {asked}", f"Later on. {answer}") for asked, answer in TURNS]
+
+
+def test_a_word_document_with_another_file_joined_to_it_is_refused():
+    docx.Document().save(file := io.BytesIO())
+    for more in (file.getvalue(), b"Patient: Low.\n"):
+        with pytest.raises(LowtideError, match="several files joined"):
+            read_docx(io.BytesIO(file.getvalue() + more), NAME)
+    assert read_docx(io.BytesIO(file.getvalue() + b"\r\n"), NAME) == ""
 
 
 def test_a_very_long_turn_is_cut_at_sentence_ends():

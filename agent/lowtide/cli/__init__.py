@@ -1,9 +1,16 @@
 """The `lowtide` command. Each command imports what it needs, so that `--help` is quick."""
 
+import logging
 import os
 import sys
 
+from lowtide.errors import BadRows, LowtideError, printable
 from lowtide.inference.heap import share_one_heap
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def main() -> None:
@@ -12,10 +19,13 @@ def main() -> None:
     share_one_heap()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable())
+    logging.basicConfig(handlers=[handler])
+
     import typer
 
     from lowtide.cli.app import app
-    from lowtide.errors import BadRows, LowtideError
 
     try:
         status = app(standalone_mode=False)
@@ -35,4 +45,4 @@ def main() -> None:
 
 
 def complain(message: str) -> None:
-    print("lowtide:", *message.split(), file=sys.stderr)
+    print("lowtide:", *printable(message).split(), file=sys.stderr)

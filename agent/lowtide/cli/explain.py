@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from lowtide.offline.recordings import Person
 from lowtide.pipeline import Event
 from lowtide.protocol.levels import Symptom, SymptomState
+from lowtide.transcripts.parties import Person
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Explanation:
             symptom: {"state": state, "quotes": list(map(asdict, self._of(symptom)))}
             for symptom, state in states.items()
         }
-        return {"type": "explanation", **asdict(self._person), "symptoms": symptoms}
+        whose = {"speaker": self._person.speaker, "channel": self._person.channel}
+        return {"type": "explanation", **whose, "symptoms": symptoms}
 
     def lines(self, states: dict[Symptom, SymptomState]) -> Iterator[str]:
         speaker, channel = self._person.speaker, self._person.channel

@@ -10,21 +10,14 @@ from itertools import groupby
 from pathlib import Path
 
 from lowtide.errors import BadRows, LowtideError
-from lowtide.offline.recordings import (
-    KINDS,
-    SOUND_SUFFIXES,
-    TEXT_SUFFIXES,
-    Person,
-    Playback,
-    play_path,
-    play_transcript,
-    read_transcript,
-)
+from lowtide.offline.recordings import SOUND_SUFFIXES, Playback, play_path, play_talk
 from lowtide.pipeline import Pipeline
 from lowtide.textfiles import MAX_CHARACTERS, NotText
 from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, answers, listed_path, read_rows
 from lowtide.textfiles.tables import SUFFIXES, MissingColumns, Row, read_table
 from lowtide.transcripts.layouts import Line, is_role, without_invisibles
+from lowtide.transcripts.parties import Person
+from lowtide.transcripts.reading import KINDS, TEXT_SUFFIXES, Talk, read_transcript
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +42,9 @@ class Entry:
     def play(self, pipeline: Pipeline, person: Person) -> Playback:
         path = Path(self.file)
         if self.interview:
-            return play_transcript(pipeline, list(self.interview), path, Person(ANSWERER))
+            return play_talk(pipeline, Talk.of(self.interview, Person(ANSWERER), path))
         if self.text is not None:
-            return play_transcript(pipeline, read_transcript(self.text, path), path, person)
+            return play_talk(pipeline, Talk.of(read_transcript(self.text, path), person, path))
         return play_path(pipeline, path, person)
 
 

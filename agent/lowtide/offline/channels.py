@@ -12,6 +12,7 @@ import numpy as np
 from lowtide.audio import RATE, Floats
 from lowtide.audio.crosstalk import FRAME, Channel, measure_levels, separate
 from lowtide.audio.files import decode_audio, rewindable
+from lowtide.audio.files.telephone import by_ending
 from lowtide.audio.source import Block
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
@@ -51,7 +52,8 @@ def play_recording(
 
 def refuse_two_parties(path: Path, silero: Graph) -> None:
     """For a file that stands in for the microphone, whose channels are mixed."""
-    with path.open("rb") as file:
+    with path.open("rb") as raw:
+        file = by_ending(raw, path)
         if _has_two_parties(file, path, _survey(file, path, 0, math.inf)[0], silero):
             raise LowtideError(f"{path} has different people on its channels. Use `lowtide score --channel`.")
 

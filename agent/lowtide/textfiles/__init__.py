@@ -1,10 +1,13 @@
 """The text files that users give us: settings, scripts, secrets, tables and transcripts."""
 
 import codecs
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +16,10 @@ from charset_normalizer import from_bytes
 from lowtide.errors import LowtideError
 
 MAX_CHARACTERS = 2_000_000
+MAX_TABLE = 200_000_000  # characters of text, or bytes of an unpacked workbook
+MAX_ROWS = 500_000
+_BLOCK = 1 << 20
+_PIECE = re.compile(r".{1,200}(?= |\Z)|.{200}", re.DOTALL)
 
 
 class TooLong(LowtideError):
@@ -40,7 +47,8 @@ def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
 
 def load_text(file: BinaryIO, name: Path, limit: int = MAX_CHARACTERS) -> str:
     """UTF-8, or as Windows saves it."""
-    data = file.read(4 * limit + 1)
+    # In blocks, since one read would reserve memory for the whole limit.
+    data = b"".join(islice(iter(lambda: file.read(_BLOCK), b""), 4 * limit // _BLOCK + 1))
     if len(data) > 4 * limit or len(text := _decode(data, name)) > limit:
         raise TooLong(f"{name} is longer than {limit:,} characters. Split it.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -60,6 +68,13 @@ def _decode(data: bytes, name: Path) -> str:
     if match is None or "\0" in str(match):
         raise NotText(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
     return str(match).removeprefix("\ufeff")
+
+
+def normalized(text: str) -> str:
+    """NFKC. In pieces, because its time grows with the square of a run of accents."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFKC", piece) for piece in _PIECE.findall(text))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -22,13 +22,14 @@ COLUMNS = {
 }  # fmt: skip
 PERSON = ("person", "speaker")
 
+_MAX_QUESTIONS = 200
 _ANSWER = "answer "  # and its number: one of an interview's columns
 _QUESTION = re.compile(r"[?\uff1f]|^\W*(?:please )?(?:tell|describe)\b", re.IGNORECASE)
 _YOU = re.compile(r"\byour?\b", re.IGNORECASE)
 _YES_OR_NO = re.compile(r"yes|no|y|n|true|false")
 # A questionnaire's items add up to the label, so they must not be read as the person's words.
 _RATING = re.compile(
-    r"[\d\W]*(?:not at all|several days|(?:more than|over) half (?:of )?the days|nearly every ?day"
+    r"[\d\W]*+(?:not at all|several days|(?:more than|over) half (?:of )?the days|nearly every ?day"
     r"|not difficult at all|(?:somewhat|very|extremely) difficult)?[\d\W]*"
 )
 
@@ -45,9 +46,13 @@ def read_rows(
             questions = []
             with suppress(MissingColumns):
                 rows = read_table(path, columns, [PERSON, *required], chosen, [])
-                questions = [title for title in rows[0].unused if _is_question(title, rows)]
+                questions = _questions(rows)
             if not questions:
                 raise MissingColumns(f"{lacking} Or choose each with --column NAME=HEADER.") from None
+        if len(questions) > _MAX_QUESTIONS:
+            raise LowtideError(
+                f"{path} has more than {_MAX_QUESTIONS} questions. Choose some with --column text=HEADER."
+            )
         chosen |= _numbered(questions)
     return read_table(path, {**columns, "text": ()}, required, chosen | {"text": ""}, faults)
 
@@ -74,14 +79,22 @@ def _numbered(questions: Sequence[str]) -> dict[str, str]:
     return {f"{_ANSWER}{number}": title for number, title in enumerate(questions, 1)}
 
 
-def _is_question(title: str, rows: Sequence[Row]) -> bool:
+def _questions(rows: Sequence[Row]) -> list[str]:
+    columns: dict[str, set[str]] = {title: set() for title in rows[0].unused if _QUESTION.search(title)}
+    for row in rows:
+        for title in row.filled:
+            if title in columns:
+                columns[title].add(replace(row, cells=row.unused).word(title))
+    return [title for title, cells in columns.items() if _is_question(title, cells - {""})]
+
+
+def _is_question(title: str, cells: set[str]) -> bool:
     """One that the person answered in words, unlike "Consent given?" or "How old are you?"."""
-    cells = {replace(row, cells=row.unused).word(title) for row in rows} - {""}
     words = [cell for cell in cells if not _RATING.fullmatch(cell)]
     if 2 * len(words) < len(cells):  # ratings, with a "Prefer not to say" among them
         return False
     is_said = not all(map(_YES_OR_NO.fullmatch, words)) or (words and _YOU.search(title))
-    return bool(_QUESTION.search(title) and is_said)
+    return bool(is_said)
 
 
 def answers(row: Row) -> list[tuple[str, str]]:

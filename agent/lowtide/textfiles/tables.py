@@ -3,33 +3,28 @@
 import csv
 import io
 import re
-import unicodedata
-import warnings
-import zipfile
-import zlib
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-import openpyxl
-from openpyxl.utils.escape import unescape
-
 from lowtide.errors import BadRows, LowtideError
-from lowtide.textfiles import read_text
+from lowtide.textfiles import MAX_ROWS, MAX_TABLE, TooLong, normalized, read_text
 
 T = TypeVar("T")
 Columns = Mapping[str, Sequence[str]]  # each wanted column, and the other names it goes by
 Required = Sequence[str | tuple[str, ...]]  # a tuple asks for any one of its columns
-_Record = tuple[int, list[str] | None]  # the line it starts on, and its cells unless its quotes are broken
+# The line that it starts on, and the cells that are not empty, by column; or None if its quotes are broken.
+_Record = tuple[int, dict[int, str] | None]
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-LIMIT = 200_000_000  # characters of text, or bytes of an unpacked workbook
+_MAX_COLUMNS = 16_384  # as in a spreadsheet
 _HEADER_WITHIN = 50  # rows
 _DELIMITERS = ",;\t|"
 _NO_VALUE = {"", "-", "na", "n/a", "n.a.", "#n/a", "nan", "null"}
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
@@ -43,7 +38,13 @@ class Row:
     line: int
     cells: Mapping[str, str]
     titles: Mapping[str, str] = field(default_factory=dict)  # each column's header, as the file writes it
-    unused: Mapping[str, str] = field(default_factory=dict)  # the other cells, by header
+    filled: dict[str, str] = field(default_factory=dict)  # the other cells that hold something, by header
+    blank: dict[str, str] = field(default_factory=dict)  # an empty cell for each other header; rows share it
+
+    @property
+    def unused(self) -> Mapping[str, str]:
+        """The other cells, by header."""
+        return ChainMap(self.filled, self.blank)
 
     def __getitem__(self, column: str) -> str:
         """The cell without its padding; empty if the table has no such column."""
@@ -51,7 +52,7 @@ class Row:
 
     def word(self, column: str) -> str:
         """The cell in a form fit for comparing; empty if it is a mark for no value."""
-        word = " ".join(unicodedata.normalize("NFKC", self[column]).casefold().split())
+        word = " ".join(normalized(self[column]).casefold().split())
         return "" if word in _NO_VALUE else word
 
     def number(self, column: str, low: float, high: float) -> float | None:
@@ -91,7 +92,9 @@ def read_table(
     known = {_key(name): c for c, aliases in columns.items() if c not in chosen for name in (c, *aliases)}
 
     def named(titles: list[str]) -> list[str | None]:
-        return [picked.get(_key(t)) or known.get(key) for t, key in zip(titles, _keys(titles), strict=True)]
+        return [
+            picked.get(t and _key(t)) or known.get(key) for t, key in zip(titles, _keys(titles), strict=True)
+        ]
 
     def lacks(cells: list[str]) -> list[tuple[str, ...]]:
         present = set(named(cells))
@@ -100,9 +103,10 @@ def read_table(
     is_workbook = path.suffix.lower() == ".xlsx"
     tables, nearest = [], (0, needs)
     for records in _sheets(path) if is_workbook else _splittings(path):
-        for line, cells in islice(records, _HEADER_WITHIN):
-            if not cells:
+        for line, filled in islice(records, _HEADER_WITHIN):
+            if not filled or (width := max(filled) + 1) > _MAX_COLUMNS:
                 continue
+            cells = [filled.get(at, "") for at in range(width)]
             if not (lacking := lacks(cells)):
                 tables.append(list(_rows(Row(path, line, {}), cells, records, named(cells), found)))
                 break
@@ -130,12 +134,12 @@ def read_table(
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\W_]", "", normalized(name).casefold())
 
 
 def _keys(titles: list[str]) -> list[str]:
     """PHQ8 beside PHQ1 is one item of a questionnaire and not its total, so it matches no column."""
-    keys = list(map(_key, titles))
+    keys = [title and _key(title) for title in titles]
     series = {key[:-1] for key in keys if key.endswith("1")}
     return [f"item {key}" if key[-1:].isdigit() and key[:-1] in series else key for key in keys]
 
@@ -163,21 +167,26 @@ def _rows(
     titles = [" ".join(title.translate(_INVISIBLE).split()) for title in titles]
     places = _places(header, titles, columns)
     used = {column: titles[at] for column, at in places.items()}
-    others = {title: at for at, title in enumerate(titles) if title and at not in places.values()}
+    taken = set(places.values())
+    others = {at: title for at, title in enumerate(titles) if title and at not in taken}
+    blank, keys = dict.fromkeys(others.values(), ""), {column: _key(title) for column, title in used.items()}
     width = max(at for at, title in enumerate(titles) if title) + 1
-    for line, raw in records:
-        cells = [cell.translate(_INVISIBLE).strip() for cell in raw or ()] + [""] * width
-        own, unused = ({name: cells[at] for name, at in each.items()} for each in (places, others))
-        row = Row(header.path, line, own, used, unused)
+    for count, (line, raw) in enumerate(records, 1):
+        if count > MAX_ROWS:
+            raise TooLong(f"{header.path} has more than {MAX_ROWS:,} rows. Split it.")
+        cells = {at: text for at, cell in (raw or {}).items() if (text := cell.translate(_INVISIBLE).strip())}
+        own = {column: cells.get(at, "") for column, at in places.items()}
+        filled = {others[at]: text for at, text in cells.items() if at in others}
+        row = Row(header.path, line, own, used, filled, blank)
         if raw is None:
             problem = (
                 f"a quote is out of place, or a cell is longer than {csv.field_size_limit():,} characters. "
                 "Put quotes around the whole cell and double those inside it, or shorten it."
             )
             faults.append(str(row.error(problem)))
-        elif not any(cells) or all(_key(own[column]) == _key(title) for column, title in used.items()):
+        elif not cells or all(_key(own[column]) == key for column, key in keys.items()):
             continue  # tables that were pasted together repeat their header
-        elif any(cells[width:]):
+        elif max(cells) >= width:
             problem = (
                 "there are more cells than column names. Name every column, "
                 "and put quotes around a cell that holds the separator."
@@ -189,7 +198,7 @@ def _rows(
 
 def _splittings(path: Path) -> Iterator[Iterator[_Record]]:
     """Only the right separator yields the header, so none is guessed and a `sep=` line is just a title."""
-    text = read_text(path, LIMIT)
+    text = read_text(path, MAX_TABLE)
     delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in text] or [","]  # a single column
     return (_split(path, text, delimiter) for delimiter in delimiters)
 
@@ -201,7 +210,8 @@ def _split(path: Path, text: str, delimiter: str) -> Iterator[_Record]:
     while True:
         line = reader.line_num + 1
         try:
-            yield line, next(reader)
+            if any(cells := next(reader)):
+                yield line, {at: cell for at, cell in enumerate(cells) if cell}
         except StopIteration:
             return
         except csv.Error:
@@ -209,25 +219,6 @@ def _split(path: Path, text: str, delimiter: str) -> Iterator[_Record]:
 
 
 def _sheets(path: Path) -> Iterator[Iterator[_Record]]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > LIMIT:
-                raise LowtideError(f"{path} unpacks to more than {LIMIT:,} bytes. Split it.")
-        # openpyxl warns of styles and extensions that it drops; only values are read here.
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            sheets = []
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # some programs record a size that is too small
-                    sheets.append([list(map(_as_text, row)) for row in sheet.iter_rows(values_only=True)])
-    except OSError as error:
-        raise LowtideError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, TypeError, ValueError) as error:
-        raise LowtideError(f"{path} is damaged, locked or not a workbook. Save it again as .xlsx.") from error
-    return (enumerate(rows, 1) for rows in sheets)
+    from lowtide.textfiles.workbooks import read_sheets  # openpyxl is slow to import
 
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str):
-        return unescape(value).replace("\r\n", "\n")  # Excel stores a carriage return as _x000D_
-    return "" if value is None else str(value).removesuffix(".0")
+    return map(iter, read_sheets(path))

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-import unicodedata
+
+from lowtide.textfiles import normalized
 
 _LONGEST = 300  # characters; a longer sentence is read in pieces of this size, so none is lost
 _QUESTION = 160  # characters of the other party's last sentences
@@ -70,4 +71,4 @@ def count_words(text: str) -> int:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_STRAIGHT_QUOTES).split())
+    return " ".join(normalized(text).translate(_STRAIGHT_QUOTES).split())

@@ -12,17 +12,18 @@ import soundfile
 from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import RATES, Converter
 from lowtide.audio.files.decoding import decode
+from lowtide.audio.files.telephone import by_ending
 from lowtide.audio.source import Block
 from lowtide.errors import LowtideError
 
-KINDS = "WAV, FLAC, Ogg, MP3, AAC, M4A, MP4, WebM, WMA, AIFF or CAF"
+KINDS = "WAV, FLAC, Ogg, MP3, AAC, M4A, MP4, WebM, WMA, AIFF, CAF or AU"
 _BLOCK = 16_384
 
 
 def read_audio(path: Path) -> Generator[Block]:
     try:
         with path.open("rb") as file:
-            yield from decode_audio(file, path)
+            yield from decode_audio(by_ending(file, path), path)
     except OSError as error:
         raise LowtideError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
 
@@ -70,7 +71,10 @@ def decode_audio(file: BinaryIO, name: Path, *, mix: bool = True) -> Iterator[Bl
             if (count := count + len(frames)) >= _BLOCK:
                 yield from converted(last=False)
     except (av.FFmpegError, soundfile.SoundFileError, ValueError) as error:
-        raise LowtideError(f"{name} is damaged or is not audio. Give a whole {KINDS} file.") from error
+        raise LowtideError(
+            f"{name} is damaged or is not audio, or has no header. Give a whole {KINDS} file. "
+            "Raw telephone sound needs the ending .ulaw or .alaw, or the type audio/PCMU or audio/PCMA."
+        ) from error
     if converter is None:
         raise LowtideError(f"{name} holds no sound. Record or copy it again.")
     yield from converted(last=True)

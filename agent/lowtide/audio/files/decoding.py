@@ -11,9 +11,10 @@ import soundfile
 
 from lowtide.audio import Floats
 from lowtide.audio.files import headers
+from lowtide.audio.files.joins import parts
 
 # Named, because FFmpeg would also follow a playlist to other files and hosts.
-_CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,asf"
+_CONTAINERS = "wav,w64,aiff,caf,flac,ogg,mp3,aac,mov,matroska,asf,au"
 # A tag need not be UTF-8. PyAV 19 knows that, and has dropped the argument that older ones need.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _ADTS = (b"\xff\xf0", b"\xff\xf1", b"\xff\xf8", b"\xff\xf9")
@@ -30,7 +31,7 @@ class Stretch(NamedTuple):
 
 
 def decode(file: BinaryIO) -> Iterator[Stretch]:
-    for part in headers.parts(file) if headers.size_of(file) else ():
+    for part in parts(file) if headers.size_of(file) else ():
         piece = cast(BinaryIO, _Slice(file, part.span))
         # FFmpeg reads only some big-endian WAV files; libsndfile reads them all.
         track = None if headers.read_at(piece, 0, 4) == b"RIFX" else _Track(piece, stale=part.stale)
@@ -116,7 +117,9 @@ class _Track:
             self.cut_s += short_s if short_s > _PADDING_S else 0
         elif kind != "asf":  # whose length may be a guess
             self.declared_s = float((stream.duration or 0) * (stream.time_base or 0))
-        if kind in ("aiff", "caf", "w64"):
+        if kind not in ("wav", "flac", "ogg"):
+            is_plain = kind in ("aiff", "caf", "w64", "au")
+            end = end if is_plain else headers.declared_end(self._file, 0) or headers.size_of(self._file)
             unread_s = self._duration_of(headers.unread_bytes(self._file, end))
             self.cut_s += unread_s if unread_s > _PADDING_S else 0
         # Encoders and taggers leave stray bytes after the sound. Only missing sound is damage.

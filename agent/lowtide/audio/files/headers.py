@@ -2,36 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
 _CHUNK_ID = re.compile(rb"[A-Za-z_][\w ]{3}")
+_NO_CHUNK = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"OggS", b"fLaC", b"caff", b"ID3")  # but a file
+_MATROSKA_SEGMENT = re.compile(
+    rb"\x1aE\xdf\xa3.{1,80}?\x18S\x80g\x01(\0.{6})", re.DOTALL
+)  # with a known size
 _UNKNOWN_SIZE = 0x7FFF0000  # and above: what recorders write when they cannot seek back
 _TAG = re.compile(rb"\0*(ID3[\2-\4]|TAG|APETAGEX|LYRICSBEGIN)")
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0[\1\3\5\7\x09\x0b\x0d\x0f](.{4})|VBRI\0\x01.{8}(.{4})", re.DOTALL)
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-# How Ogg, FLAC, MP4, Matroska, WMA, CAF, AIFF and Wave64 begin. FFmpeg stumbles where that comes again.
-_OPENINGS = (
-    *(
-        rb"OggS\0\x02\0{8}",
-        rb"fLaC[\0\x80]\0\0\x22",
-        rb"\0\0\0.ftyp[\w ]{4}",
-        rb"\x1aE\xdf\xa3.{1,8}B[\x82\x86]",
-    ),
-    *(rb"0&\xb2u\x8ef\xcf\x11", rb"caff\0\x01\0\0", rb"FORM.{4}AIF[FC]", rb"riff\.\x91\xcf\x11"),
-)
-_SEARCHED, _SHORTEST_PART = 1 << 16, 1024  # bytes; the tracks of one Ogg file begin closer together
 _LONGEST_OGG_PAGE = 65_307
+_MOST_CHUNKS = 1000  # of a WAV file
 
 
 @dataclass(frozen=True)
-class Part:
-    """A file, or one of several that were joined end to end."""
-
-    span: range
-    seconds: float | None = None  # that it should hold
-    stale: bool = False  # its sound goes on past the length in its header
+class Wav:
+    sound: range  # as its header has it
+    byte_rate: int
+    end: int  # of its last chunk
 
 
 def read_at(file: BinaryIO, start: int, count: int) -> bytes:
@@ -49,41 +40,60 @@ def size_of(file: BinaryIO) -> int:
     return size
 
 
-def parts(file: BinaryIO) -> Iterator[Part]:
-    start, size = 0, size_of(file)
-    if opening := next((each for each in _OPENINGS if re.match(each, read_at(file, 0, 16), re.DOTALL)), None):
-        size -= 128 * (read_at(file, size - 128, 3) == b"TAG")  # with it, FFmpeg 7 drops a FLAC's last frames
-        for at in range(0, size, _SEARCHED):
-            for found in re.finditer(opening, read_at(file, at, _SEARCHED + 16), re.DOTALL):
-                if at + found.start() > start + _SHORTEST_PART:
-                    yield Part(range(start, start := at + found.start()))
-    while (head := read_at(file, start, 36))[:4] in (b"RIFF", b"RIFX", b"RF64") and head[8:12] == b"WAVE":
-        order: Literal["big", "little"] = "big" if head.startswith(b"RIFX") else "little"
-        at, byte_rate, sound = start + 12, 0, None
-        while _CHUNK_ID.match(chunk := read_at(file, at, 20)) and not chunk.startswith(b"RIF"):
-            length = int.from_bytes(chunk[4:8], order)
-            if chunk.startswith(b"data") and not sound:
-                if head.startswith(b"RF64"):
-                    length = int.from_bytes(head[28:36], order)
-                elif length >= _UNKNOWN_SIZE:
-                    length = 0
-                sound = range(at + 8, at + 8 + length)
-            elif chunk.startswith(b"fmt "):
-                byte_rate = int.from_bytes(chunk[16:20], order)
-            elif at + 8 + length > size:
-                break
-            at += 8 + length
-            at += length % 2 and not _CHUNK_ID.match(read_at(file, at, 4))  # not every writer pads
-        if sound is None or not byte_rate:
+def read_wav(file: BinaryIO, start: int) -> Wav | None:
+    head, size = read_at(file, start, 36), size_of(file)
+    if head[:4] not in (b"RIFF", b"RIFX", b"RF64") or head[8:12] != b"WAVE":
+        return None
+    order: Literal["big", "little"] = "big" if head.startswith(b"RIFX") else "little"
+    at, byte_rate, sound = start + 12, 0, None
+    for _ in range(_MOST_CHUNKS):
+        if not _CHUNK_ID.match(chunk := read_at(file, at, 20)) or chunk.startswith(_NO_CHUNK):
             break
-        joined = chunk.startswith(b"RIF")
-        stale = not joined and size - at > byte_rate / 20 and not is_tag(chunk)
-        seconds = (size - sound.start if stale else len(sound)) / byte_rate
-        yield Part(range(start, at if joined else size), seconds, stale)
-        if not joined:
-            return
-        start = at
-    yield Part(range(start, size))
+        length = int.from_bytes(chunk[4:8], order)
+        if chunk.startswith(b"data") and sound is None:
+            if head.startswith(b"RF64"):
+                length = int.from_bytes(head[28:36], order)
+            elif length >= _UNKNOWN_SIZE:
+                length = 0
+            sound = range(at + 8, at + 8 + length)
+        elif chunk.startswith(b"fmt "):
+            byte_rate = int.from_bytes(chunk[16:20], order)
+        elif at + 8 + length > size:
+            break
+        at += 8 + length
+        at += length % 2 and read_at(file, at, 1) == b"\0"  # not every writer pads
+    return Wav(sound, byte_rate, at) if sound is not None and byte_rate else None
+
+
+def declared_end(file: BinaryIO, start: int) -> int | None:
+    """Where the file that begins at `start` says that it ends, if it does."""
+    head = read_at(file, start, 8192)
+    if wav := read_wav(file, start):
+        return wav.end
+    if head[4:8] == b"ftyp":
+        at = start
+        while _CHUNK_ID.match(box := read_at(file, at, 16), 4) and (at == start or box[4:8] != b"ftyp"):
+            length = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
+            if length < 8:
+                return size_of(file)
+            if box.startswith(_NO_CHUNK) and at + length > size_of(file):
+                break
+            at += length
+        return at
+    length = 0
+    if head.startswith(b"FORM"):  # AIFF
+        length = 8 + int.from_bytes(head[4:8])
+    elif head.startswith(b"riff"):  # Wave64
+        length = int.from_bytes(head[16:24], "little")
+    elif head.startswith(b".snd") and head[8:12] != b"\xff" * 4:
+        length = int.from_bytes(head[4:8]) + int.from_bytes(head[8:12])
+    elif head.startswith(b"caff") and (at := head.find(b"data")) >= 0:
+        length = at + 12 + int.from_bytes(head[at + 4 : at + 12], signed=True)
+    elif head.startswith(b"0&\xb2u") and (at := head.find(_ASF_PROPERTIES)) >= 0:
+        length = int.from_bytes(head[at + 40 : at + 48], "little")
+    elif segment := _MATROSKA_SEGMENT.match(head):
+        length = segment.end() + int.from_bytes(segment[1])
+    return start + length if length else None
 
 
 def is_tag(data: bytes) -> bool:
@@ -112,12 +122,8 @@ def mp3_frames(data: bytes) -> int:
 def missing_bytes(file: BinaryIO, container: str) -> int:
     """Of the kinds whose duration FFmpeg takes from whatever is left."""
     size, head = size_of(file), read_at(file, 0, 8192)
-    if container == "asf" and (at := head.find(_ASF_PROPERTIES)) >= 0:
-        return max(0, int.from_bytes(head[at + 40 : at + 48], "little") - size)
-    if head.startswith(b"riff"):  # Wave64
-        return max(0, int.from_bytes(head[16:24], "little") - size)
-    if container == "caf" and (at := head.find(b"data")) >= 0:
-        return max(0, at + 12 + int.from_bytes(head[at + 4 : at + 12], signed=True) - size)
+    if container in ("asf", "w64", "caf", "au"):
+        return max(0, (declared_end(file, 0) or 0) - size)
     if container == "ogg":
         tail = read_at(file, size - _LONGEST_OGG_PAGE, _LONGEST_OGG_PAGE)
         page = tail[max(0, tail.rfind(b"OggS\0")) :]
@@ -131,11 +137,7 @@ def missing_bytes(file: BinaryIO, container: str) -> int:
             else abs(length - len(page))
         )
     if container.startswith("mov"):  # in a file of fragments, nothing after a broken one is found
-        at = 0
-        while _CHUNK_ID.match(box := read_at(file, at, 16), 4):
-            length = int.from_bytes(box[8:] if box[:4] == b"\0\0\0\1" else box[:4])
-            at = at + length if length >= 8 else size
-        return max(0, size - at) if b"mvex" in head else 0
+        return max(0, (declared_end(file, 0) or size) - size) if b"mvex" in head else 0
     return 0
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,20 +13,19 @@ from lowtide.cli.explain import Explanation
 from lowtide.cli.view import describe
 from lowtide.config import Settings
 from lowtide.device.sessions.session import ScoredSession
-from lowtide.errors import LowtideError
+from lowtide.errors import LowtideError, printable
 from lowtide.features.models import Models
 from lowtide.features.turn import Turn
 from lowtide.offline.batch import Entry, list_entries
-from lowtide.offline.recordings import Person
 from lowtide.protocol.levels import SYMPTOMS, Details
 from lowtide.protocol.messages import Alert, Consent, Risk
 from lowtide.textfiles.cells import inert
+from lowtide.transcripts.parties import Person
 
 _COLUMNS = (
     *("file", "level", "score", "reasons", "alerts", "speech_s", "utterances", "ended_by"),
     *("person", "visit", "speaker", "channel", "anxiety_level", "anxiety_score", *SYMPTOMS, "model"),
 )
-_CONTROL = re.compile(r"[\0-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ def _show(item: Turn | Risk | Alert, entry: Entry, output: Output) -> None:
 
 def _print_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        print(_CONTROL.sub(" ", line), flush=True)  # a file's words must not steer the terminal
+        print(printable(line).replace("\n", " "), flush=True)
 
 
 def _print_row(cells: Iterable[object]) -> None:

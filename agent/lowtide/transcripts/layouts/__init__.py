@@ -3,11 +3,31 @@
 import re
 from collections import Counter
 
-from lowtide.transcripts.layouts.names import Line, find_speakers, is_name, is_role, name_key
+from lowtide.transcripts.layouts.names import (
+    NO_NAME,
+    Line,
+    find_speakers,
+    is_name,
+    is_role,
+    names_another,
+    with_a_name,
+)
 from lowtide.transcripts.layouts.rows import plain_rows
+from lowtide.transcripts.layouts.spelling import is_misspelling, name_key
 from lowtide.transcripts.layouts.times import BARE_TIME, TIME_FIRST, seconds
 
-__all__ = ["Line", "find_speakers", "is_role", "name_key", "read_layout", "without_invisibles"]
+__all__ = [
+    "NO_NAME",
+    "Line",
+    "find_speakers",
+    "is_misspelling",
+    "is_role",
+    "name_key",
+    "names_another",
+    "read_layout",
+    "with_a_name",
+    "without_invisibles",
+]
 
 _INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u202a-\u202e]|\x1b\[[\d;]*m")
 _BARE_NAME = re.compile(r"[^:?!]{0,99}[^:?!.,]")

@@ -5,14 +5,16 @@ comes again and takes part in the talk, since people call themselves "bob's phon
 """
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
+from lowtide.transcripts.layouts.spelling import is_misspelling, name_key
 from lowtide.transcripts.layouts.times import STAMP, TIME, TIME_FIRST, seconds
 
+NO_NAME = "Unknown Speaker"  # where a tool marks a change of speaker, and does not know who it is
+_MOST_REGULARS = 12
 _NAME = r"(?P<name>[^-\s:?!\"\[\]](?:[^:?!\[\]]|\[[^:\[\]]{1,40}\]){0,99}?)"
 _LEAD = r"(?:>> ?|- ?|\d{1,4}[.)]? )?"
 # Teams, Otter and Zoom put the name and the time on a line of their own, above the words.
@@ -84,8 +86,14 @@ class _Label:
 _Labels = Sequence[_Label | None]  # for each line
 
 
-def name_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).replace("\u2019", "'").casefold().split())
+def with_a_name(row: str) -> str:
+    """Google Meet leaves the brackets empty for a speaker whom it does not know."""
+    return f"({NO_NAME})" if row == "()" else row
+
+
+def names_another(key: str) -> bool:
+    """While "Patient (crying)" is the patient, "Guest (2)" is another guest."""
+    return bool(_ANOTHER.search(key))
 
 
 def is_role(name: str) -> bool:
@@ -104,7 +112,9 @@ def find_speakers(lines: Sequence[Line]) -> list[Line]:
     # Under headers, whatever stands before a colon was said.
     others = sum(bool(label and not header) for label, header in zip(labels, headers, strict=True))
     if by_header := _count(headers) >= max(1, others):
-        labels = headers
+        labels = _joined(headers, labels)
+    else:
+        labels = _joined(labels, headers)
     if not any(labels):
         return [replace(line, text=STAMP.sub("", line.text)) for line in lines]
 
@@ -117,19 +127,44 @@ def find_speakers(lines: Sequence[Line]) -> list[Line]:
     for line, label in zip(lines[first:], labels[first:], strict=True):
         if label:
             times = seconds(label.time) if label.time else (line.start_s, line.end_s)
-            # "Patient (crying)" is the patient, but "Guest (2)" is another guest.
-            bare = label.key if _ANOTHER.search(label.key) else _ASIDE.sub("", label.key)
+            bare = label.key if names_another(label.key) else _ASIDE.sub("", label.key)
             speaker, start_s, line = names.get(bare, label.name), times[0], Line(label.words, None, *times)
         if words := STAMP.sub("", line.text).strip():
             found.append(Line(words, speaker, line.start_s or start_s, line.end_s))
     return found
 
 
+def _joined(labels: _Labels, others: _Labels) -> _Labels:
+    """A talk in another layout may have been pasted above or below."""
+    places = [at for at, label in enumerate(labels) if label]
+    names, joined = {label.key for label in labels if label}, list(labels)
+    for part in (slice(places[0]), slice(places[-1] + 1, None)) if places else ():
+        turns = [key for key, _ in groupby(label.key for label in others[part] if label)]
+        asks = any(label and "?" in label.words for label in others[part])
+        # Fields such as "Participant: P07" stand above a talk too, but they do not take turns.
+        is_talk = len(turns) > len(set(turns)) or ((part.start or asks) and not names.isdisjoint(turns))
+        if len(turns) > 1 and is_talk:
+            joined[part] = others[part]
+    return joined
+
+
+def _misspelt(labels: _Labels, speakers: _Labels) -> set[str]:
+    """A slip in a speaker's name must not pass the line to the speaker before."""
+    counts = Counter(label.key for label in speakers if label)
+    names = [name for name, _ in counts.most_common(_MOST_REGULARS) if len(name) > 3]
+    keys = {label.key for label in labels if label and not _is_heading(label.name)} if names else set()
+    return {key for key in keys if len(key) > 3 and any(is_misspelling(key, name) for name in names)}
+
+
 def _one_turn_each(lines: Sequence[Line]) -> Iterator[Line]:
     """Pasted text loses line breaks, and a cue can hold two turns."""
     labels = [_label(_COLON, line.text) for line in lines]
     counts = Counter(label.name for label in labels if label)
-    names = {name for name, count in counts.most_common(12) if is_role(name) or (count > 1 and is_name(name))}
+    names = {
+        name
+        for name, count in counts.most_common(_MOST_REGULARS)
+        if is_role(name) or (count > 1 and is_name(name))
+    }
     known = [*map(re.escape, names), *[rf"(?=[A-Z])(?i:{_ROLE.pattern})"] * (len(counts) == 1)]
     turn = re.compile(rf"(?<=[.?!\u2026])(?<!\b[DM]r\.) (?=(?:- )?(?:{'|'.join(known)}): )")
     in_a_talk = False
@@ -155,6 +190,7 @@ def _headers(lines: Sequence[Line]) -> _Labels:
         headers[at] = label
     # Where a tool sets its times apart, "About 4:30" is an answer.
     keys = apart if _count(_only(headers, apart)) > _count(_only(headers, named)) else apart | named
+    keys |= _misspelt(headers, _only(headers, keys))
     found = _only(headers, keys and keys | _talking(headers, lines))
     return found if _count(found) > 1 or any(found[:1]) or is_teams else _only(headers, set())
 
@@ -173,7 +209,13 @@ def _labels(lines: Sequence[Line]) -> _Labels:
     best = max(named, *turns, key=_count)
     # A typist is not always consistent, but "I - I can't" is a stammer.
     keys = {label.key for label in best if label and len(label.key) > 1}
-    forms = best, *(_only(labels, keys) for labels in (colons, tags, dashes))
+    forms = [best, *(_only(labels, keys) for labels in (colons, tags, dashes))]
+    usual = next(
+        form
+        for form, found in zip((colons, tags, dashes, alone), (named, *turns), strict=True)
+        if found is best
+    )
+    forms.append(_only(usual, _misspelt(usual, best)))
     return [next(filter(None, labels), None) for labels in zip(*forms, strict=True)]
 
 

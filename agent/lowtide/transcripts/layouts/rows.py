@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import dropwhile
 
-from lowtide.transcripts.layouts.names import is_name
+from lowtide.transcripts.layouts.names import is_name, with_a_name
 from lowtide.transcripts.layouts.times import BARE_TIME
 
 _MARKDOWN = re.compile(
@@ -34,10 +34,14 @@ _ZOOM_CHAT = re.compile(r"(?<=\d:\d\d:\d\d)\s+From  ?([^:]{1,100}?)(?:  ?[Tt]o [
 def plain_rows(text: str) -> Iterator[str]:
     if _PANE_BADGE.search(text):
         text = _PANE_HEADER.sub(lambda m: "{}  {}:{}:{}".format(*m.groups("0")), _PANE_BADGE.sub("", text))
+    time = before = ""
     for joined in _without_columns(text.split("\n")):
         for row in joined.splitlines():
             row = re.sub(r"\s{5,}", "    ", row)  # a name is tried against each of these spaces
-            row = _ZOOM_CHAT.sub(r" \1:", _MARKDOWN.sub("", row.strip())).strip()
+            row = with_a_name(_ZOOM_CHAT.sub(r" \1:", _MARKDOWN.sub("", row.strip())).strip())
+            if time and before == "-" and row.startswith("(") and row.endswith(")"):
+                yield time  # Google Meet has changed speakers within a cue
+            time, before = row if BARE_TIME.fullmatch(row) else time, row or before
             notice = _NOTICE.fullmatch(row)
             if row and not (notice and (not notice["who"] or is_name(notice["who"]))):
                 yield row
