@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -7,10 +8,13 @@ from playwright.sync_api import expect, sync_playwright
 from lowtide.audio.files import load_audio
 from lowtide.features.models import Models
 from lowtide.sample import SAMPLE
+from lowtide_lab.cache import Cache
 from rig import GUARDED, PATIENCE_S, Mosquitto, Room, Server, Subscriber
 
 # Test processes share the cores, and the runtimes' idle threads would spin on them.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Containers often set this, and users' shells do not. It would hide output that is never flushed.
+os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,9 +36,20 @@ def speech():
 
 @pytest.fixture(scope="module")
 def server(models, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server")) as process:
+    with Server(tmp_path_factory.mktemp("server"), "--max-sessions", 32) as process:
         yield process
     assert "Traceback" not in process.log
+
+
+@pytest.fixture
+def lab_cache(tmp_path_factory):
+    return Cache(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import difflib
 import ipaddress
 import os
 import re
+import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +23,7 @@ BROKER = (
     *("username", "password_file", "ca_file", "cert_file", "key_file"),
 )
 API_PORT = 8750
+FHIR_MAX_ENTRIES = 500  # in one batch: what Azure takes
 
 
 def is_loopback(host: str) -> bool:
@@ -31,7 +33,13 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _cores() -> int:
+def free_port() -> int:
+    """On loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -46,7 +54,7 @@ class Settings(BaseSettings):
         description="Where converted models are kept.",
     )
     threads: int = Field(
-        default_factory=lambda: min(4, _cores()), ge=1, le=64, description="Cores for the models; up to 4."
+        default_factory=lambda: min(4, cores()), ge=1, le=64, description="Cores for the models; up to 4."
     )
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="auto takes CUDA where it works; cuda fails rather than take the CPU."
@@ -67,6 +75,7 @@ class Settings(BaseSettings):
     metrics_port: int | None = Field(None, ge=1, le=65535, description="Serve Prometheus metrics here.")
     metrics_host: str = Field("127.0.0.1", description="The address to serve them on.")
     start: bool = Field(False, description="Open one session at once. You answer for consent.")
+    simulated: bool = Field(False, description="Mark every message as a trial, which rings no staff.")
     mqtt_version: Literal["5", "3.1.1"] = Field("5", description="3.1.1 is for brokers that lack 5.")
     allow_plaintext: bool = Field(False, description="Allow mqtt:// or http:// beyond this machine.")
     username: str | None = Field(None, description="The user name at the broker.")
@@ -78,7 +87,9 @@ class Settings(BaseSettings):
 
     host: str = Field("127.0.0.1", description="The address to serve on.")
     port: int | None = Field(None, ge=1, le=65535, description="The port to serve on.")
-    max_sessions: int = Field(32, ge=1, le=1000, description="The most sessions at once.")
+    max_sessions: int = Field(
+        32, ge=1, le=1000, description="The most sessions at once; by default what fits, up to 32."
+    )
     script: Path | None = Field(None, description="The check-in's words, in place of the default ones.")
     keep_features: bool = Field(False, description="Offer each person to keep their features for training.")
     api_token: Annotated[SecretStr | None, "no flag"] = Field(None, description="The local API's token.")
@@ -94,6 +105,7 @@ class Settings(BaseSettings):
     notify_file: Path | None = Field(None, description="A file of Apprise URLs, one a line, for alerts.")
     notify_repeat_s: int = Field(300, ge=1, le=86_400, description="Repeat an unacknowledged alert so often.")
     notify_subject: bool = Field(False, description="Name the subject in notifications.")
+    notify_simulated: bool = Field(False, description="Ring for simulated alerts too, as a drill.")
     retention_days: int | None = Field(None, ge=1, le=36_500, description="Erase results after so many days.")
 
     @field_validator("log_level", "mqtt_version", "device", mode="before")

@@ -145,10 +145,17 @@ def test_a_cuda_fault_keeps_its_cause_and_prints_nothing(monkeypatch, capsys):
     assert not capsys.readouterr().out
 
 
-def test_bench_compares_both_assemblies(mosquitto):
+def test_bench_compares_both_assemblies_and_marks_all_it_publishes(mosquitto, subscriber):
     parts = ("--only", "latency", "--only", "speed", "--only", "callers", "--callers", "3")
     result = lowtide("bench", *parts, "--minutes", "0.1", "--broker", mosquitto.url, "--json")
     figures = json.loads(result.stdout)["figures"]
     assert [figure["usual"] is not None for figure in figures] == [True] * 3 + [False] * 6
     assert all(figure["lowtide"] > 0 and figure["usual"] != 0 for figure in figures)
+    published = [
+        json.loads(m.payload) for m in subscriber._received if m.payload and "command" not in m.topic
+    ]
+    assert {(message["type"], message["simulated"]) for message in published} == {
+        ("risk", True),
+        ("status", True),
+    }
     assert edit_distance(list("kitten"), list("sitting")) == 3

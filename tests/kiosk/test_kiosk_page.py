@@ -153,7 +153,7 @@ def kiosk(running, page, tmp_path):
     eventually(lambda: kiosk.daemon.state == "idle")
 
 
-def test_a_whole_interview_then_a_withdrawal(kiosk, page, screenshot):
+def test_a_whole_interview_then_a_withdrawal(kiosk, page, screenshot, lab_cache):
     kiosk.open()
     kiosk.is_cleared()
     kiosk.passes_axe()
@@ -198,7 +198,7 @@ def test_a_whole_interview_then_a_withdrawal(kiosk, page, screenshot):
     assert kiosk.staff.wait("questionnaire", session=session)["total"] == 17
 
     bundle, state = Bundle.open(DEFAULT_BUNDLE), kiosk.daemon.settings.state_dir
-    (kept,) = FeatureExtractor(Settings(), bundle).sessions(read_corpus(state).visits, "")
+    (kept,) = FeatureExtractor(Settings(), bundle, lab_cache).sessions(read_corpus(state).visits, "")
     assert kept.visit.severity == 17
     score = OfflineScorer.of(bundle).predict(kept.turns).assessment.score
     assert score == pytest.approx(final["score"], abs=0.01)

@@ -11,7 +11,8 @@ def test_a_client_that_does_not_read_gets_an_unbroken_start_and_then_a_close():
         outgoing = Outgoing(SimpleNamespace(send_text=sent.put, close=lambda code, _why: sent.put(code)))
         async with outgoing.forwarding():
             for number in range(5000):
-                outgoing.put(Reply(id=str(number), ok=True))
+                outgoing.send(Reply(id=str(number), ok=True))
+            await asyncio.sleep(0)
             assert outgoing.behind
         return [sent.get_nowait() for _ in range(sent.qsize())]
 

@@ -1,7 +1,6 @@
 """`lowtide serve`: many callers on one set of models."""
 
 import asyncio
-import json
 import os
 import shutil
 import ssl
@@ -9,56 +8,20 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack
 
 import httpx
 import pytest
-from websockets.sync.client import connect
 
+from callers import HEADERS, Caller, get, post
 from lowtide import client
 from lowtide.audio import RATE
+from lowtide.audio.pushed import AHEAD_S
 from lowtide.pipeline import Pipeline
-from lowtide.protocol.messages import new_id
-from rig import API_TOKEN, PATIENCE_S, ROOT, Server, eventually, free_port, listening, validate
+from rig import API_TOKEN, PATIENCE_S, ROOT, Server, eventually, free_port, listening
 
-HEADERS = {"Authorization": f"Bearer {API_TOKEN}"}
 QUESTIONS = ("Have you been feeling down?", "Have you lost interest in things?", "How do you sleep?")
 ANSWERS = ("Yes, every day.", "No, not at all.", "I feel hopeless.", "I feel fine.", "I want to kill myself.")
-
-
-class Caller:
-    def __init__(self, stack, url, query="", **start):
-        options = {"additional_headers": HEADERS, "proxy": None, "max_queue": None}
-        self.socket = stack.enter_context(connect(f"{url}/v1/audio{query}", open_timeout=90, **options))
-        self.messages = []
-        self.reply = self.command("start", **{"consent": True} | start)
-        self.session = self.reply["session"]
-
-    def send(self, action, **fields):
-        self.socket.send(json.dumps({"action": action} | fields))
-
-    def command(self, action, **fields):
-        self.send(action, id=new_id(), **fields)
-        while (message := json.loads(self.socket.recv(PATIENCE_S)))["type"] != "reply":
-            self.messages.append(message)
-        return message
-
-    def end(self):
-        assert self.command("stop")["ok"]
-        assert {message["session"] for message in self.messages} == {self.session}
-        validate("risk", self.messages[-1])
-        return self.messages[-1]
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-def get(server, path):
-    url = f"http://127.0.0.1:{server.port}/v1/{path}"
-    return httpx.get(url, headers=HEADERS, trust_env=False, timeout=90).json()
 
 
 def test_twenty_callers_get_what_each_would_alone_and_a_kill_loses_no_final(
@@ -142,17 +105,20 @@ def test_a_caller_overtakes_a_long_turn_and_a_flood_of_sound(server, stack):
             for _ in range(2):
                 assert caller.command("say", text="Hello.")["ok"]
             assert get(server, f"sessions/{writer.session}")["utterances"] == 0
-            assert get(server, "status")["backlog_s"] <= 6
+            assert get(server, "status")["backlog_s"] <= AHEAD_S + 2
         finally:
             enough.set()
-            command = {"id": new_id(), "action": "withdraw", "session": flooder.session}
-            url = f"http://127.0.0.1:{server.port}/v1/commands"
-            httpx.post(url, json=command, headers=HEADERS, trust_env=False, timeout=PATIENCE_S)
+            post(server, "withdraw", session=flooder.session)
     assert (caller.end()["utterances"], writer.end()["utterances"]) == (2, 1)
 
 
-def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp_path, stack):
-    second, port = stack.enter_context(Server(tmp_path, "--device-id", "second")), free_port()
+def test_nginx_shares_callers_out_passes_over_a_dead_server_and_logs_no_name(models, tmp_path, stack):
+    (tmp_path / "first").mkdir()
+    server = stack.enter_context(Server(tmp_path / "first", "--max-sessions", 4))
+    second, port = (
+        stack.enter_context(Server(tmp_path, "--device-id", "second", "--max-sessions", 4)),
+        free_port(),
+    )
     certify = [ROOT / "deploy" / "certify.sh", "broker", "IP:127.0.0.1"]
     subprocess.run(certify, env=os.environ | {"CERTS": str(tmp_path)}, check=True, capture_output=True)
     shipped = (
@@ -161,6 +127,7 @@ def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp
         .replace(":8751", f":{server.port}")
         .replace(":8752", f":{second.port}")
         .replace("listen 8443", f"listen 127.0.0.1:{port}")
+        .replace("/var/log/nginx", str(tmp_path))
         .replace("/etc/lowtide/proxy", f"{tmp_path}/broker")
     )
     paths = "".join(f"{k}_temp_path {k};" for k in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -168,7 +135,7 @@ def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp
         f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths}\n{shipped} }}"
     )
     program = shutil.which("nginx", path=f"{sys.prefix}/bin:{os.environ['PATH']}:/usr/sbin")
-    nginx = subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    nginx = subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"])
     stack.enter_context(nginx)
     stack.callback(nginx.kill)
     eventually(lambda: listening(port))
@@ -188,3 +155,7 @@ def test_nginx_shares_callers_out_and_passes_over_a_server_that_died(server, tmp
     with httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=tls, trust_env=False, timeout=90) as web:
         assert web.post("/v1/score", content="Hello.", headers=HEADERS).json()["risk"]["utterances"] == 1
         assert web.post("/v1/score", content="Hello.").status_code == 401
+        server.kill()
+        assert web.post("/v1/score?speaker=Zebedee", content="Hello.", headers=HEADERS).status_code == 502
+    eventually(lambda: "/v1/score 502" in (tmp_path / "access.log").read_text())
+    assert not any("Zebedee" in log.read_text() for log in tmp_path.glob("*.log"))

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from lowtide.audio import RATE, Floats
 from lowtide.audio.convert import Converter
-from lowtide.audio.source import Block, SourceError
+from lowtide.audio.source import Block, Source, SourceError
 
+AHEAD_S = 120  # of audio may wait. It is taken in so far ahead because a line that drops takes the rest along
 _ABANDONED_S = 120
 
 
 class Pushed:
-    """One thread pushes and another reads. The pusher should wait while `backlog_s` is high.
+    """One thread pushes and another reads. The pusher should wait while `backlog_s` is over `AHEAD_S`.
 
     Without `transcribe`, the pusher also sends the words.
     """
@@ -28,14 +29,14 @@ class Pushed:
         self._pushed = self._read = 0
         self._heard_at: float | None = None  # None while closed
         self._lock = threading.Lock()  # so that a push under way cannot undo `close`
-        self.used = False
+        self.spoken_until = 0.0  # when the last sample would have come, had none come faster than real time
 
     @property
     def backlog_s(self) -> float:
         return (self._pushed - self._read) / RATE
 
     def push(self, pcm: bytes | NDArray[Any]) -> None:
-        """What comes during a pause is dropped."""
+        """What comes while it is closed is dropped."""
         with self._lock:
             self._put(self._converter.take(pcm))
 
@@ -50,7 +51,7 @@ class Pushed:
 
     def open(self, *, resume: bool) -> None:
         with self._lock:
-            self._heard_at, self.used = time.monotonic(), True
+            self._heard_at = time.monotonic()
 
     def read(self, timeout: float) -> Block | None:
         try:
@@ -67,9 +68,17 @@ class Pushed:
 
     def _put(self, samples: Floats) -> None:
         if self._heard_at is not None:
-            self._pushed, self._heard_at = self._pushed + len(samples), time.monotonic()
+            self._heard_at = now = time.monotonic()
+            if self.backlog_s < AHEAD_S / 2:  # else the pusher may have been kept waiting with these
+                self.spoken_until = max(now, self.spoken_until) if self.backlog_s else now
+            self.spoken_until += len(samples) / RATE
+            self._pushed += len(samples)
             for at in range(0, len(samples), RATE):
                 self._queue.put(Block(samples[at : at + RATE]))
+
+
+def needs_transcribing(source: Source | None) -> bool:
+    return not isinstance(source, Pushed) or source.transcribe
 
 
 class NoInput(Pushed):

@@ -28,7 +28,7 @@ SERVE = (*(name for name in DEVICE if name not in ("input", "start")), "host", "
 KIOSK = ("host", "port", "script", "keep_features")
 COLLECTOR = (
     *("database", "collector_id", "share", "host", "port", "staff_password_file"),
-    *("notify_file", "notify_repeat_s", "notify_subject", "retention_days"),
+    *("notify_file", "notify_repeat_s", "notify_subject", "notify_simulated", "retention_days"),
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -42,7 +42,6 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def wrapper(config: Path | None, **arguments: Any) -> None:
             settings = Settings.load(config, **{name: arguments.pop(name) for name in names})
-            logging.basicConfig(format="%(message)s")
             # Ours only: at debug level, libraries log what they are given.
             for package in ("lowtide", "lowtide_lab"):
                 logging.getLogger(package).setLevel(settings.log_level.upper())

@@ -3,6 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
+from lowtide.errors import printable
 from lowtide.pipeline import Event
 from lowtide.protocol.levels import Details
 from lowtide.protocol.messages import Alert, Risk
@@ -29,16 +30,16 @@ class LiveView:
         self._session, self._symptoms = "", Details().symptoms
 
     def introduce(self, source: str, broker: str, topics: str) -> None:
-        self._console.print(Text.assemble(("Lowtide", "bold"), f" is listening to {source}."))
+        self._console.print(Text.assemble(("Lowtide", "bold"), f" is listening to {printable(source)}."))
         self._console.print(f"Words and symptoms stay on the device. A subscriber to {topics}", style="dim")
         self._console.print(f"at {broker} receives the scores.\n", style="dim")
 
     def show_question(self, text: str) -> None:
-        self._console.print(Text.assemble(("\nDoctor   ", "dim"), (text, "cyan")))
+        self._console.print(Text.assemble(("\nDoctor   ", "dim"), (printable(text), "cyan")))
 
     def show_event(self, session: str, event: Event) -> None:
         if (turn := event.turn).counted:
-            self._console.print(Text.assemble((f"{turn.start_s:5.1f} s  ", "dim"), turn.text))
+            self._console.print(Text.assemble((f"{turn.start_s:5.1f} s  ", "dim"), printable(turn.text)))
         known = self._symptoms if session == self._session else Details().symptoms
         self._session, self._symptoms = session, event.assessment.details.symptoms
         for symptom, state in self._symptoms.items():

@@ -10,8 +10,9 @@ import resource
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -23,12 +24,13 @@ from lowtide.audio.source import Block, Source
 from lowtide.bundle.manifest import Manifest
 from lowtide.config import Settings
 from lowtide.device import systemd
-from lowtide.device.commands.handler import CommandHandler, parse
+from lowtide.device.commands.handler import Caller, CommandHandler, parse
 from lowtide.device.commands.idempotency import IdempotencyStore
-from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue, Job, Result, promise
+from lowtide.device.commands.queue import COMMAND_BURST, COMMANDS_PER_S, CommandQueue, Result, promise
 from lowtide.device.feature_store import KeptFeatures
-from lowtide.device.sessions.controller import FULL, Observer, SessionController, SessionEvent
-from lowtide.device.sessions.live import LiveSession, Waiting
+from lowtide.device.sessions.capacity import LATE_S, Capacity
+from lowtide.device.sessions.controller import Observer, SessionController, SessionEvent
+from lowtide.device.sessions.live import LiveSession
 from lowtide.device.sessions.session import ScoredSession, model_info
 from lowtide.errors import LowtideError
 from lowtide.features.models import Models
@@ -38,29 +40,35 @@ from lowtide.mqtt.outbox import NoOutbox, Outbox
 from lowtide.mqtt.publisher import Publisher
 from lowtide.offline.channels import refuse_two_parties
 from lowtide.protocol.messages import (
+    MOST_SENTENCES,
     Command,
     Consent,
     Cue,
     EndedBy,
+    PauseNotice,
     Ready,
     Reply,
     Risk,
+    Say,
     Start,
     State,
     Status,
     new_command,
 )
 from lowtide.state.store import lock_folder
+from lowtide.transcripts.sentences import count_words, split_sentences
 
 log = logging.getLogger(__name__)
 
 _IDLE_WAIT_S, _SILENT_WAIT_S = 0.25, 0.1
-_BEHIND_S = 2
-_CUES_AMONG_MANY = 50  # those that are due run in one turn, while the other sessions wait
+_SHORT_TURN = 200  # characters
+_DELAY_STEP_S = 5  # `status` is sent again when the delay has changed so much
 _GIVE_WAY_S = 1
 _TOO_SLOW = "This device hears more slowly than the person talks. Set whisper to tiny.en."
-# SIGTERM is answered within 5 s: these are the limits for the waiting audio and for the broker.
-_FINISH_S, _FLUSH_S = 1, 1.5
+_OVERLOADED = "Alerts are late: this server is behind its callers. Lower max_sessions, or add a server."
+# After SIGTERM, the limits for input on its way in, for input that waits, and for the broker.
+# Our unit and compose files allow 30 s in all.
+_ARRIVING_S, _FINISH_S, _FLUSH_S = 0.25, 15, 1.5
 
 
 def is_microphone(name: str) -> bool:
@@ -116,7 +124,9 @@ class Daemon:
         self._kept, self._queue = KeptFeatures(folder), CommandQueue()
         most = settings.max_sessions if many else None
         self._sessions = SessionController(self._device, self._models, source, self._outbox, most, self.wake)
+        self._sessions.simulated = settings.simulated
         self._sessions.check()
+        self._readers = ThreadPoolExecutor(settings.max_sessions, "read")
         self._handler = CommandHandler(self._sessions, self._replies, self._kept)
         self._overflows = 0
         self._warnings: tuple[str, ...] = ()
@@ -148,7 +158,7 @@ class Daemon:
             while not self.stopping and (not one_session or self._sessions.open or self._outbox.depth):
                 self._step()
             self._notify("STOPPING=1")
-            self._sessions.end_all("shutdown", _FINISH_S)
+            self._wind_down()
         finally:
             if self._publisher:
                 self._publisher.stop()
@@ -177,11 +187,16 @@ class Daemon:
     def backlog_s(self) -> float:
         return max((session.backlog_s for session in list(self._sessions.open.values())), default=0)
 
+    @property
+    def delay_s(self) -> float:
+        return max((session.delay_s for session in list(self._sessions.open.values())), default=0)
+
     def session(self, session_id: str | None) -> LiveSession | None:
         """That session, while it is open."""
         return self._sessions.open.get(session_id or "")
 
     def status(self) -> Status:
+        delay_s = self.delay_s
         return Status(
             device=self._device,
             state=self.state,
@@ -192,11 +207,16 @@ class Daemon:
             accelerator=self._models.accelerators,
             why_not_cuda=self._models.why_not_cuda,
             outbox_depth=self._outbox.depth,
-            backlog_s=round(self.backlog_s, 1),
+            backlog_s=round(max(self.backlog_s, delay_s), 1),
+            delay_s=round(delay_s, 1),
             overflows=self._overflows,
             fault=self._sessions.fault,
             warnings=self._warnings,
+            simulated=self.settings.simulated,
         )
+
+    def admit_by(self, capacity: Capacity) -> None:
+        self._sessions.capacity = capacity
 
     def on_ready(self, reserve: Callable[[Ready], None]) -> None:
         """Have `reserve` carry out the `ready` command, on the daemon's thread. It may raise `Refused`."""
@@ -226,14 +246,14 @@ class Daemon:
 
         return observe
 
-    async def command(self, command: Command, transport: str, source: Source | None = None) -> Reply:
-        """A client's command, under the rate limit. A session that it starts hears `source`, if given."""
-        return await asyncio.wrap_future(self.submit(command, transport, source))
+    async def command(self, command: Command, transport: str, caller: Caller | None = None) -> Reply:
+        """A client's command, under the rate limit. A session that it starts hears `caller`, if given."""
+        return await asyncio.wrap_future(self.submit(command, transport, caller))
 
-    def submit(self, command: Command, transport: str, source: Source | None = None) -> Future[Reply]:
-        """`command`, for a caller with no event loop."""
+    def submit(self, command: Command, transport: str, caller: Caller | None = None) -> Future[Reply]:
+        """`command`, for a client that does not await it."""
         reply: Future[Reply] = promise()
-        if refusal := self._offer(command, transport, reply.set_result, source):
+        if refusal := self._offer(command, transport, reply.set_result, caller):
             reply.set_result(refusal)
         return reply
 
@@ -246,20 +266,19 @@ class Daemon:
         if self.many:  # else the daemon is waiting on that source itself
             self._queue.wake()
 
-    def catch_up(self, session_id: str, *, flush: bool = False) -> Future[None]:
+    def catch_up(self, session_id: str) -> Future[None]:
         """Done once the audio that the session has by now is processed, in its own turns."""
-        done: Future[None] = promise()
+        return self._after_input(session_id, lambda: None, ends_turn=False)
 
-        def job() -> None:
-            if flush and self.session(session_id):
-                self._sessions.flush(session_id)
-            done.set_result(None)
+    def hang_up(self, session_id: str, *, dropped: bool) -> Future[None]:
+        """End a caller's session after all its input. If the line `dropped`, more may have been sent."""
 
-        if session := self.session(session_id):
-            self._cue(session, job, lambda: flush)
-        else:
-            done.set_result(None)
-        return done
+        def end() -> None:
+            if dropped:
+                self._sessions.lose(session_id)
+            self._sessions.end_here(session_id, "end_of_input")
+
+        return self._after_input(session_id, end, ends_turn=True)
 
     def give_way(self) -> None:
         """For work on another thread: wait while live sessions have some, but not so long as to starve."""
@@ -323,34 +342,59 @@ class Daemon:
             if job:
                 job()
 
+    def _wind_down(self) -> None:
+        """Callers are heard until each has been caught up with. What is left then is marked as lost."""
+        began = time.monotonic()
+        while self._sessions.open and time.monotonic() < began + _FINISH_S:
+            arriving = time.monotonic() < began + _ARRIVING_S
+            if not (arriving and any(session.has_caller for session in self._sessions.open.values())):
+                self._sessions.wind_down(began + _FINISH_S)
+            if self._sessions.open:
+                self._step()
+        self._sessions.end_all("shutdown", 0)
+
     def _command_wait_s(self) -> float:
         """In silence no update is due, and waking up costs more than processing the audio."""
         if self.many:
             return 0 if self._sessions.waiting else _IDLE_WAIT_S
-        if self.state != "listening":
-            return _IDLE_WAIT_S
-        busy = self.backlog_s or any(s.speaking or s.cues for s in self._sessions.open.values())
-        return 0 if busy else _SILENT_WAIT_S
+        if self.backlog_s or any(s.speaking or s.cues for s in self._sessions.open.values()):
+            return 0
+        return _SILENT_WAIT_S if self.state == "listening" else _IDLE_WAIT_S
 
     def _offer(
         self,
         command: Command,
         transport: str,
         answer: Callable[[Reply], object],
-        source: Source | None = None,
+        caller: Caller | None = None,
     ) -> Reply | None:
         """Queue `command`, whose reply goes to `answer`. Return a refusal if commands come too fast."""
+        session = None if isinstance(command, Start | Ready) else self.session(command.session)
+        own = bool(session and caller and session.source is caller.source)
 
         def job() -> None:
-            answer(self._handler.handle(command, transport, source))
+            listening = session and session.listening
+            reply = self._handler.handle(command, transport, caller)
+            if session and not own and session.listening != listening:
+                self._sessions.notify(session.id, PauseNotice.of(session.id, paused=not session.listening))
+            answer(reply)
 
-        session = None if isinstance(command, Start | Ready) else self.session(command.session)
-        if session and isinstance(command, Cue):
-            if admitted := len(session.cues) < (_CUES_AMONG_MANY if self.many else COMMAND_BURST):
-                self._cue(session, job, lambda: not self._replies.find(command.id))
-        elif self.many and source:  # a caller's `start`, which no other client's flood may keep out
-            if self._sessions.full:
-                return Reply(id=command.id, ok=False, error="busy", detail=FULL)
+        if session and (
+            own or isinstance(command, Cue) or (session.has_caller and command.action != "withdraw")
+        ):
+            # A caller limits its own, and no flood of questions may keep out a pause.
+            if admitted := own or len(session.cues) < COMMAND_BURST * (1 if isinstance(command, Cue) else 2):
+                text = command.text if isinstance(command, Say) else ""
+                session.cue(
+                    job,
+                    lambda: command.action != "resume" and not self._handler.has_seen(command, caller),
+                    count_words(text) / self.manifest.scoring.typed_words_per_s,
+                    partial(self._read_ahead, session, text) if len(text) > _SHORT_TURN else None,
+                )
+                self._cued(session)
+        elif self.many and caller and isinstance(command, Start):  # which no client's flood may keep out
+            if not command.continues and (cause := self._sessions.refusal(caller.source)):
+                return Reply(id=command.id, ok=False, error="busy", detail=cause)
             admitted = self._queue.offer(job, urgent=True)
         else:
             admitted = self._queue.offer(job, urgent=session is not None)
@@ -359,13 +403,36 @@ class Daemon:
         detail = f"Over {COMMANDS_PER_S} commands a second. Send it again later."
         return Reply(id=command.id, ok=False, error="busy", detail=detail)
 
-    def _cue(self, session: LiveSession, job: Job, ends_turn: Callable[[], bool]) -> None:
-        """Have `job` done after the audio that has arrived by now, and before any that comes later."""
-        session.cues.append(Waiting(time.monotonic(), job, ends_turn))
+    def _after_input(self, session_id: str, job: Callable[[], None], *, ends_turn: bool) -> Future[None]:
+        done: Future[None] = promise()
+
+        def run() -> None:
+            if self.session(session_id):
+                job()
+            done.set_result(None)
+
+        if session := self.session(session_id):
+            session.cue(run, lambda: ends_turn)
+            self._cued(session)
+        else:
+            done.set_result(None)
+        return done
+
+    def _cued(self, session: LiveSession) -> None:
         if self.session(session.id):
             self._queue.wake()
         else:  # it ended meanwhile, and the sender still needs a reply
             self._queue.call(session.run_cues)
+
+    def _read_ahead(self, session: LiveSession, text: str) -> Future[None]:
+        """A long turn is encoded beside the daemon's thread, so that the other callers go on."""
+
+        def read() -> None:
+            if session.listening and len(split_sentences(text)) <= MOST_SENTENCES:
+                session.pipeline.read_ahead(text)
+
+        (reading := self._readers.submit(read)).add_done_callback(lambda _done: self.wake())
+        return reading
 
     def _receive(self, payload: bytes) -> None:
         command = parse(payload)
@@ -376,12 +443,13 @@ class Daemon:
 
     def _announce(self) -> None:
         sessions = self._sessions
-        # Among many, a backlog may be only one caller who sends a recording at once.
-        behind = not self.many and self.backlog_s > (0 if _TOO_SLOW in self._warnings else _BEHIND_S)
+        lateness, delay_s = _OVERLOADED if self.many else _TOO_SLOW, self.delay_s
+        late = delay_s > (LATE_S / 4 if lateness in self._warnings else LATE_S)
         of_broker = self._publisher.warning if self._publisher else None
-        warnings = [_TOO_SLOW if behind else None, of_broker, self._outbox.warning]
+        warnings = [lateness if late else None, of_broker, self._outbox.warning]
         self._warnings = tuple(filter(None, warnings))
-        state = (sessions.state, set(sessions.open), sessions.fault, self._warnings, self._overflows)
+        faults = (sessions.fault, self._warnings, self._overflows, delay_s // _DELAY_STEP_S)
+        state = (sessions.state, set(sessions.open), faults)
         if heartbeat := self._heartbeat.due():
             self._replies.settle()
             if sessions.state == "idle":

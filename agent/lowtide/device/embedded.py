@@ -5,8 +5,8 @@ from collections import deque
 from concurrent.futures import Future, wait
 from weakref import WeakValueDictionary
 
-from lowtide.audio.pushed import Pushed
 from lowtide.config import Settings
+from lowtide.device.commands.handler import Caller
 from lowtide.device.commands.queue import Result
 from lowtide.device.daemon import Daemon
 from lowtide.device.sessions.live import LiveSession
@@ -29,26 +29,25 @@ class EmbeddedDaemon:
         self._thread = threading.Thread(target=self._run, name="lowtide", daemon=True)
         self._thread.start()
 
-    def start(self, command: Command, source: Pushed) -> tuple[LiveSession, deque[Event]]:
+    def start(self, command: Command, caller: Caller) -> tuple[LiveSession, deque[Event]]:
         """The session, and the queue to which its events will be added."""
         with self._starting:
-            reply, session, events = self.command(command, source), self._newest, deque[Event]()
-            self._newest = None
-        if not session or session.id != reply.session:
-            raise LowtideError("That id was used before. Leave it out.")
+            self.command(command, caller)
+            session, events, self._newest = self._newest, deque[Event](), None
+        assert session
         self._events[session.id] = events
         return session, events
 
-    def command(self, command: Command, source: Pushed | None = None) -> Reply:
-        reply = self.result(self.daemon.submit(command, "operator", source))
+    def command(self, command: Command, caller: Caller | None = None) -> Reply:
+        self._require_running()
+        reply = self.result(self.daemon.submit(command, "operator", caller))
         if reply.error:
             raise Refused(reply.error, reply.detail or reply.error)
         return reply
 
     def result(self, future: Future[Result]) -> Result:
         while not future.done():
-            if not self._thread.is_alive():
-                raise LowtideError("This Lowtide was closed, or has failed: see the log. Make a new one.")
+            self._require_running()
             wait([future], _POLL_S)
         return future.result()
 
@@ -56,6 +55,10 @@ class EmbeddedDaemon:
         self.daemon.stop()
         self.daemon.wake()
         self._thread.join()
+
+    def _require_running(self) -> None:
+        if not self._thread.is_alive():
+            raise LowtideError("This Lowtide was closed, or has failed: see the log. Make a new one.")
 
     def _observe(self, session_id: str, event: object) -> None:
         if isinstance(event, Risk) and event.seq == 1:  # taken here, since it may end before `start` returns

@@ -25,6 +25,8 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
     overflows = Counter("lowtide_overflows", "Gaps in the sound.", registry=registry)
     backlog = Gauge("lowtide_backlog_seconds", "Sound that waits to be heard.", registry=registry)
     backlog.set_function(lambda: daemon.backlog_s)
+    delay = Gauge("lowtide_delay_seconds", "How late an alert would be now.", registry=registry)
+    delay.set_function(lambda: daemon.delay_s)
     depth = Gauge("lowtide_outbox_depth", "Messages that wait for the broker.", registry=registry)
     depth.set_function(lambda: daemon.status().outbox_depth)
 
@@ -37,7 +39,7 @@ def serve_metrics(daemon: Daemon, host: str, port: int) -> None:
             for reason in event.reasons if event.level == "unassessed" else ():
                 abstentions.labels(reason).inc()
         elif isinstance(event, Risk) and event.audio_end_s is not None and live and not live.typed:
-            latency.observe(live.quiet_s + live.backlog_s)
+            latency.observe(live.quiet_s + live.delay_s)
 
     daemon.observe(observe)
     try:

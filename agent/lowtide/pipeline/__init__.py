@@ -119,6 +119,10 @@ class Pipeline:
         self._segmenter.flush(lost)
         return [*earlier, *self.collect()]
 
+    def note_loss(self) -> None:
+        """Some input is missing, of unknown length."""
+        self._scorer.audio_lost = True
+
     def feed(self, samples: Floats) -> None:
         self._segmenter.feed(samples)
 

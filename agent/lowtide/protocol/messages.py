@@ -11,6 +11,7 @@ from lowtide.protocol.levels import Details, Level, Reason
 
 DOCTOR = "doctor"  # the consent source of a withdrawal that only tries the broker's permissions
 WITHDRAWN_SEQ = 2**31 - 1
+MOST_SENTENCES = 200  # in a typed turn
 DEVICE_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 EndedBy = Literal[
@@ -146,6 +147,9 @@ class Alert(_OfSession):
 class Status(_Published):
     """The device's state. Retained, and also its last will."""
 
+    # Devices of version 0.2.0 send no `delay_s`.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema["required"].remove("delay_s"))
+
     type: Literal["status"] = "status"
     schema_version: Literal[1] = Field(1, alias="schema")
     device: DeviceId
@@ -159,6 +163,7 @@ class Status(_Published):
     why_not_cuda: dict[str, str] = {}
     outbox_depth: Count = 0
     backlog_s: Seconds = 0
+    delay_s: Seconds = 0
     overflows: Count = 0
     fault: str | None = None
     warnings: tuple[str, ...] = ()
@@ -174,6 +179,17 @@ class Reply(_Published):
     session: Label | None = None
     error: ErrorCode | None = None
     detail: str | None = None
+
+
+class PauseNotice(Reply):
+    """Tells a caller on `/v1/audio` that someone else has paused or resumed its session."""
+
+    paused: bool
+
+    @classmethod
+    def of(cls, session: str, *, paused: bool) -> "PauseNotice":
+        detail = "Someone else has paused the session. Nothing is heard until it is resumed."
+        return cls(id=new_id(), ok=True, session=session, paused=paused, detail=detail if paused else None)
 
 
 class _Command(BaseModel):
@@ -193,6 +209,7 @@ class Start(_Command):
     expires: AwareDatetime | None = None
     replace: bool = False
     details: bool = False
+    continues: list[SessionId] = []  # the earlier sessions of a call that had to connect again
 
 
 class Ready(_Command):
@@ -224,6 +241,7 @@ class Say(_Command):
     action: Literal["say"]
     session: SessionId
     text: str = Field(repr=False)
+    repeat: bool = False  # an earlier session of this call has screened it, and sent any alert
 
 
 class Flush(_Command):
@@ -233,7 +251,15 @@ class Flush(_Command):
     session: SessionId
 
 
-Cue = Ask | Say | Flush  # each takes effect at its place in the session's audio
+class Lost(_Command):
+    """The sender could not pass on some of the audio. Only `/v1/audio` takes it."""
+
+    action: Literal["lost"]
+    session: SessionId
+    seconds: Annotated[float, Field(ge=0, le=3600)] = 0
+
+
+Cue = Ask | Say | Flush | Lost  # each takes effect at its place in the session's audio
 Command = Start | Ready | SessionCommand | Cue
 Message = Risk | Alert | Questionnaire | Reply
 COMMAND: TypeAdapter[Command] = TypeAdapter(

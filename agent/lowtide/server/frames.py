@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lowtide.device.commands.handler import parse
 from lowtide.protocol.messages import FRAME, Command, Ready, Reply, Start, new_id
 
-_ACTIONS = ("ask", "say", "flush", "pause", "resume", "withdraw")
+_ACTIONS = ("ask", "say", "flush", "lost", "pause", "resume", "withdraw")
 
 
 @dataclass(frozen=True)

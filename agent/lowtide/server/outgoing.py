@@ -26,10 +26,15 @@ class Outgoing:
 
     def observe(self, _session: str, event: object) -> None:
         """For the daemon's thread."""
-        if isinstance(event, Risk | Alert) and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self.put, event)
+        if isinstance(event, Risk | Alert):
+            self.send(event)
 
-    def put(self, message: Risk | Alert | Reply) -> None:
+    def send(self, message: Risk | Alert | Reply) -> None:
+        """For any thread."""
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._put, message)
+
+    def _put(self, message: Risk | Alert | Reply) -> None:
         """After an overflow the socket is closed, so that no client misses a message without knowing."""
         if not self._overflowed:
             self._overflowed = self._waiting.qsize() >= _MOST
@@ -42,7 +47,7 @@ class Outgoing:
         try:
             yield
         finally:
-            self._waiting.put_nowait(None)
+            self._loop.call_soon(self._waiting.put_nowait, None)  # behind what `send` has been given
             with suppress(TimeoutError):
                 await asyncio.wait_for(forwarder, _LAST_WORDS_S)
 

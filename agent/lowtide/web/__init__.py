@@ -115,6 +115,7 @@ def serving(app: FastAPI, server: socket.socket) -> Iterator[None]:
         log_config=None,
         access_log=False,
         headers=list(_HEADERS.items()),
+        ws="websockets-sansio",  # which hands over the frames that came before a disconnection
         ws_max_size=MAX_WEBSOCKET_BYTES,
         ws_per_message_deflate=False,
         ws_ping_timeout=None,  # a pong can wait behind minutes of sound that was sent ahead

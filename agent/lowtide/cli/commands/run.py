@@ -9,6 +9,7 @@ from lowtide.audio.pushed import Pushed
 from lowtide.cli.app import needs_extra, stop_on_signals
 from lowtide.config import API_PORT, Settings
 from lowtide.device.daemon import Daemon, is_microphone
+from lowtide.device.sessions.capacity import Capacity
 from lowtide.mqtt.broker import Broker
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,14 @@ def run_server(settings: Settings) -> None:
 
     broker = Broker.from_settings(settings) if settings.broker else None
     server = web.listen(settings, settings.port or API_PORT)
-    with Daemon(settings, broker, many=True) as daemon, web.serving(api_app(daemon), server):
-        _supervise(daemon)
-        token = "the setting api_token" if settings.api_token else token_file(settings)
-        log.info("The API is at %s. Its token is in %s.", web.address(server), token)
-        daemon.run()
+    with Daemon(settings, broker, many=True) as daemon:
+        given = "max_sessions" in settings.model_fields_set
+        daemon.admit_by(Capacity() if given else Capacity.measure(daemon.models, settings))
+        with web.serving(api_app(daemon), server):
+            _supervise(daemon)
+            token = "the setting api_token" if settings.api_token else token_file(settings)
+            log.info("The API is at %s. Its token is in %s.", web.address(server), token)
+            daemon.run()
 
 
 def run_wyoming(settings: Settings) -> None:

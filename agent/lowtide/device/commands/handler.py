@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from lowtide.audio.pushed import Pushed
 from lowtide.audio.source import Source
-from lowtide.device.commands.idempotency import IdempotencyStore, StoredReply
+from lowtide.device.commands.idempotency import Receipts, StoredReply
 from lowtide.device.feature_store import KeptFeatures
 from lowtide.device.sessions.controller import SessionController
 from lowtide.errors import summarise
@@ -28,8 +30,15 @@ from lowtide.protocol.refusal import Refused
 MAX_COMMAND_BYTES = 4096
 MAX_ASK_BYTES = 64_000  # with its topic, this fits a broker's packet of 64 KiB
 _TOO_LARGE = f"A command is at most {MAX_COMMAND_BYTES} bytes, or {MAX_ASK_BYTES} with `text`."
-_TEXTS_REMEMBERED = 1000
 _NO_UUID = "This device never had that session: its session ids are UUIDs. Check the id."
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A program that brings one session's input, and that session's commands."""
+
+    source: Pushed
+    receipts: Receipts = field(default_factory=Receipts)
 
 
 class _WithId(BaseModel):
@@ -57,8 +66,8 @@ def _id_in(payload: bytes) -> str | None:
 
 def _digest(command: Command) -> str:
     """It goes to disk, so it leaves out `text`: a short sentence can be guessed from its hash."""
-    # Version 0.1.0 had no `details`, and the digests that it stored must still match.
-    left_out = {"text"} if isinstance(command, Start) and command.details else {"text", "details"}
+    # Version 0.1.0 had no `details`, and 0.2.0 no `continues`. The digests that they stored must still match.
+    left_out = {"text", *(name for name in ("details", "continues") if not getattr(command, name, None))}
     return hashlib.sha256(command.model_dump_json(exclude=left_out).encode()).hexdigest()
 
 
@@ -68,33 +77,35 @@ def _refuse_if_expired(command: Start | Ready) -> None:
 
 
 class CommandHandler:
-    def __init__(self, sessions: SessionController, replies: IdempotencyStore, kept: KeptFeatures) -> None:
+    def __init__(self, sessions: SessionController, replies: Receipts, kept: KeptFeatures) -> None:
         self._sessions, self._replies, self._kept = sessions, replies, kept
-        self._texts: dict[str, int] = {}  # by id, the hashes that the digests leave out
         self.reserve: Callable[[Ready], None] | None = None
 
-    def handle(self, command: Command, transport: str, source: Source | None = None) -> Reply:
-        """Carry out `command` unless its id was seen before. A session hears `source`, if one is given."""
-        digest, text = _digest(command), hash(command.text) if isinstance(command, Ask | Say) else 0
-        if stored := self._replies.find(command.id):
-            if stored.digest == digest and self._texts.get(command.id, text) == text:
+    def has_seen(self, command: Command, caller: Caller | None) -> bool:
+        return self._receipts(caller).find(command.id) is not None
+
+    def handle(self, command: Command, transport: str, caller: Caller | None = None) -> Reply:
+        """Carry out `command` unless its id was seen before."""
+        digest, text = _digest(command), hash(command.text) if isinstance(command, Ask | Say) else None
+        if stored := self._receipts(caller).find(command.id):
+            if stored.digest == digest and stored.text in (None, text):
                 return stored.reply
             return Reply(
                 id=command.id, ok=False, error="invalid", detail="That id was used for another command."
             )
         try:
-            known = self._carry_out(command, transport, source)
+            known = self._carry_out(command, transport, caller.source if caller else None)
             detail = _NO_UUID if known and not as_uuid(known) else None
             reply = Reply(id=command.id, ok=True, session=known, detail=detail)
         except Refused as refusal:
             session = None if isinstance(command, Start | Ready) else command.session
             reply = Reply(id=command.id, ok=False, session=session, error=refusal.code, detail=str(refusal))
         if reply.ok or command.action != "withdraw":  # its sender retries until it succeeds
-            self._replies.keep(command.id, StoredReply(digest, reply))
-            self._texts[command.id] = text
-            if len(self._texts) > _TEXTS_REMEMBERED:
-                del self._texts[next(iter(self._texts))]
+            self._receipts(caller).keep(command.id, StoredReply(digest, reply, text))
         return reply
+
+    def _receipts(self, caller: Caller | None) -> Receipts:
+        return caller.receipts if caller else self._replies
 
     def _carry_out(self, command: Command, transport: str, source: Source | None) -> str | None:
         if isinstance(command, Ready):
@@ -112,6 +123,7 @@ class CommandHandler:
                 replace=command.replace,
                 details=command.details,
                 source=source,
+                continues=command.continues,
             ).id
         match command.action:
             case "stop":
@@ -123,9 +135,11 @@ class CommandHandler:
             case "ask":
                 self._sessions.ask(command.session, command.text)
             case "say":
-                self._sessions.say(command.session, command.text)
+                self._sessions.say(command.session, command.text, repeat=command.repeat)
             case "flush":
                 self._sessions.flush(command.session)
+            case "lost":
+                self._sessions.lose(command.session, command.seconds)
             case "withdraw":
                 self._withdraw(command.session, transport)
         return command.session

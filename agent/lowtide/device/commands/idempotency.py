@@ -18,7 +18,7 @@ FORMAT = 1
 _KEPT_S = 24 * 3600
 _CENTURY_S = 100 * 365 * 24 * 3600  # a later time is damage, and would make all others look old
 _MOST = 100_000
-_MOST_UNSAVED = 1000
+_MOST_IN_MEMORY = 1000
 _SCHEMA = """
     CREATE TABLE receipts (id TEXT UNIQUE, digest TEXT NOT NULL, reply TEXT NOT NULL, at REAL NOT NULL);
     CREATE INDEX receipts_by_age ON receipts (at)
@@ -29,10 +29,30 @@ _SCHEMA = """
 class StoredReply:
     digest: str
     reply: Reply
+    text: int | None = None  # a hash of the command's text, which the digest leaves out and no disk gets
 
 
-class IdempotencyStore:
+class Receipts:
+    """In memory, for the commands of one caller: two callers may well choose the same id."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, StoredReply] = {}
+
+    def find(self, command_id: str) -> StoredReply | None:
+        return self._latest.get(command_id)
+
+    def keep(self, command_id: str, stored: StoredReply) -> None:
+        self._latest.pop(command_id, None)  # so that it counts as the latest
+        self._latest[command_id] = stored
+        if len(self._latest) > _MOST_IN_MEMORY:
+            del self._latest[next(iter(self._latest))]
+
+
+class IdempotencyStore(Receipts):
+    """Also on disk, for the commands that come over MQTT and HTTP."""
+
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         path = folder / "receipts.sqlite3"
         try:
             self._store = Store(path, FORMAT, _SCHEMA)
@@ -42,7 +62,7 @@ class IdempotencyStore:
             )
             path.unlink()
             self._store = Store(path, FORMAT, _SCHEMA)
-        self._unsaved: dict[str, StoredReply] = {}  # while the disk is full
+        self._unsaved: set[str] = set()  # while the disk is full
         # Age is running time, carried over from the last run: the wall clock may jump by years at boot.
         ((latest,),) = self._store.read(
             "SELECT coalesce(max(at), 0) FROM receipts WHERE at BETWEEN 0 AND ?", _CENTURY_S
@@ -54,17 +74,16 @@ class IdempotencyStore:
         with suppress(sqlite3.DatabaseError):  # after a failed write, even reading needs the disk
             for digest, reply in self._store.read(query, command_id, self._now() - _KEPT_S):
                 try:
-                    return StoredReply(digest, Reply.model_validate_json(reply))
+                    return super().find(command_id) or StoredReply(digest, Reply.model_validate_json(reply))
                 except ValidationError:
                     log.warning(
                         "The stored reply to a repeated command is damaged, so it is carried out again."
                     )
-        return self._unsaved.get(command_id)
+        return super().find(command_id) if command_id in self._unsaved else None
 
     def keep(self, command_id: str, stored: StoredReply) -> None:
-        self._unsaved[command_id] = stored
-        if len(self._unsaved) > _MOST_UNSAVED:
-            del self._unsaved[next(iter(self._unsaved))]
+        super().keep(command_id, stored)
+        self._unsaved = {id for id in (*self._unsaved, command_id) if id in self._latest}
         self.settle()
 
     def settle(self) -> None:
@@ -73,7 +92,8 @@ class IdempotencyStore:
             ("DELETE FROM receipts WHERE at <= ? OR at > ?", (self._now() - _KEPT_S, _CENTURY_S)),
             ("DELETE FROM receipts WHERE rowid <= (SELECT max(rowid) FROM receipts) - ?", (_MOST,)),
         ]
-        for command_id, stored in self._unsaved.items():
+        for command_id in self._unsaved:
+            stored = self._latest[command_id]
             row = (command_id, stored.digest, stored.reply.model_dump_json(), self._now())
             statements.append(("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", row))
         if self._store.write(statements):

@@ -3,10 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from lowtide.audio import RATE
 from lowtide.audio.pushed import NoInput
 from lowtide.audio.source import Block, Source, SourceError
+from lowtide.device.sessions.calls import Calls
+from lowtide.device.sessions.capacity import Capacity
 from lowtide.device.sessions.fair_share import FairShare
 from lowtide.device.sessions.live import LiveSession
 from lowtide.device.sessions.session import Session, model_info
@@ -14,15 +18,16 @@ from lowtide.features.models import Models
 from lowtide.inference.heap import release_spare_memory
 from lowtide.mqtt.outbox import NoOutbox, Outbox
 from lowtide.pipeline import Event
-from lowtide.protocol.messages import Alert, Consent, EndedBy, Risk, State
+from lowtide.protocol.messages import MOST_SENTENCES, Alert, Consent, EndedBy, PauseNotice, Risk, State
 from lowtide.protocol.refusal import Refused
 from lowtide.transcripts.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 
 SILENCE_S, PAUSE_S = 120, 600
-MOST_SENTENCES = 200  # in a typed turn
-FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
+_FULL = "This server has all the sessions that max_sessions allows. Try again later, or try another."
+_CLOSING = "This device is shutting down. Try again later, or try another."
+_TYPED_TURNS_S = 3  # for which they are still read when there is no time left for audio
 _READ_S, _LONG_S = 0.05, 5
 _TURN_S, _SWEEP_S = 0.02, 0.25
 # Audio costs half as much in blocks of 0.1 s as packet by packet, so among many it waits a little.
@@ -30,7 +35,7 @@ _GATHER_S, _GATHER_EACH_S = 0.1, 0.005
 _FEW, _SURER_S = 2, 0.25  # half of all pauses of 0.1 s end an utterance, and 70% of those of 0.25 s
 _CANNOT_STORE = "Cannot write the outbox: the disk is full or failing. Free some space."
 
-SessionEvent = Block | Event | Risk | Alert
+SessionEvent = Block | Event | Risk | Alert | PauseNotice
 Observer = Callable[[str, SessionEvent], None]  # called with the session's id, on the daemon's thread
 
 
@@ -55,6 +60,9 @@ class SessionController:
         self.open: dict[str, LiveSession] = {}
         self.observers: list[Observer] = []
         self.fault: str | None = None
+        self.capacity: Capacity | None = None
+        self._calls = Calls()
+        self.simulated = self._closing = False
         for crashed in list(outbox.provisional):
             outbox.send_provisional(crashed)
 
@@ -64,9 +72,13 @@ class SessionController:
             return "listening" if any(session.listening for session in sessions) else "paused"
         return "fault" if self.fault else "idle"
 
-    @property
-    def full(self) -> bool:
-        return self._max_sessions is not None and len(self.open) >= self._max_sessions
+    def refusal(self, source: Source | None) -> str | None:
+        """Why there is no room for a session on `source`."""
+        if self._closing:
+            return _CLOSING
+        if self._max_sessions and len(self.open) >= self._max_sessions:
+            return _FULL
+        return self.capacity.refusal(list(self.open.values()), source) if self.capacity else None
 
     @property
     def waiting(self) -> list[str]:
@@ -100,15 +112,17 @@ class SessionController:
         replace: bool = False,
         details: bool = False,
         source: Source | None = None,
+        continues: Sequence[str] = (),
     ) -> LiveSession:
-        """`source` stands in for the device's own. A refusal leaves the open sessions as they were."""
-        if self.full:
-            raise Refused("busy", FULL)
+        """A caller's `source` replaces the device's own. A refusal leaves others' sessions as they were."""
+        self._take_up(continues)
+        if cause := self.refusal(source):
+            raise Refused("busy", cause)
         if self._max_sessions and not source:
             raise Refused("invalid", NoInput.CAUSE)
         if self.open and not (replace or self._max_sessions):
             raise Refused("busy", 'A session is open. Stop it, or send "replace": true.')
-        source = source or self._source
+        source, has_caller = source or self._source, source is not None
         if cause := self._outbox.refusal() or self._take_over(source):
             if not self.open:
                 self._set_fault(cause)
@@ -116,16 +130,21 @@ class SessionController:
         if not self._max_sessions:
             self.end_all("replaced")
         session = LiveSession(
-            self._device, self._models, consent, subject, source, silence_s or SILENCE_S, details=details
+            *(self._device, self._models, consent, subject, source, silence_s or SILENCE_S),
+            details=details,
+            has_caller=has_caller,
         )
+        session.simulated = self.simulated
         self.open[session.id] = session
+        if continues:
+            self._calls.link([*continues, session.id])
         if not self._send(session, [session.begin()]):
             raise Refused("fault", _CANNOT_STORE)
         log.info("Session %s began.", session.id)
         return session
 
     def stop(self, session_id: str) -> None:
-        self.end(self._find(session_id).id, "stop")
+        (self.end_here if self._find(session_id).has_caller else self.end)(session_id, "stop")
 
     def pause(self, session_id: str, transport: str) -> None:
         session = self._find(session_id)
@@ -147,40 +166,61 @@ class SessionController:
         session.pipeline.ask(text)
         session.asked = True
 
-    def say(self, session_id: str, text: str) -> None:
+    def say(self, session_id: str, text: str, *, repeat: bool = False) -> None:
         if not (session := self._find(session_id)).listening:
             raise Refused("busy", "The session is paused. Resume it, and send the turn again.")
         if len(split_sentences(text)) > MOST_SENTENCES:
             raise Refused("invalid", f"A turn has at most {MOST_SENTENCES} sentences. Send it in parts.")
         session.said = True
-        self._report(session, [*session.pipeline.flush(), session.pipeline.read(text)])
+        heard, read = session.pipeline.flush(), session.pipeline.read(text)
+        self._report(session, [*heard, replace(read, self_harm=False) if repeat else read])
 
     def flush(self, session_id: str) -> None:
         session = self._find(session_id)
         self._report(session, session.pipeline.flush())
 
+    def lose(self, session_id: str, seconds: float = 0) -> None:
+        """Some of the input never arrived. In a pause, none was to be heard."""
+        if (session := self._find(session_id)).listening:
+            session.pipeline.note_loss()
+            self._report(session, session.pipeline.flush(round(seconds * RATE)))
+
     def withdraw(self, session_id: str, transport: str) -> None:
         """The withdrawal replaces the session's undelivered results. Its alerts and replies stay."""
-        if session := self.open.get(session_id):
-            self._abandon(session, "withdrawn")
-        model = model_info(self._models.manifest)
-        withdrawal = Session(self._device, model, Consent(source=transport), id=session_id).withdrawal()
-        saved = self._outbox.replace(("risk", "questionnaire"), withdrawal)
-        self._notify(session_id, withdrawal)
-        if not saved:
+        self._calls.stop(session_id)
+        saved = [self._withdraw(each, transport) for each in sorted(self._calls.sessions(session_id))]
+        if not all(saved):
             raise Refused("fault", _CANNOT_STORE)
 
     def end(self, session_id: str, ended_by: EndedBy, within_s: float = math.inf) -> None:
         """End the session if it is open, after processing its waiting audio for at most `within_s`."""
-        if (session := self.open.get(session_id)) and session.listening:
+        if (session := self.open.get(session_id)) and (session.listening or session.has_caller):
             self._close_source(session, within_s)
+        self.end_here(session_id, ended_by)
+
+    def end_here(self, session_id: str, ended_by: EndedBy) -> None:
+        """End the session if it is open, with the input that has been taken so far."""
+        if (session := self.open.get(session_id)) and session.has_caller:
+            session.source.close()
+            self.flush(session_id)
         if session := self.open.get(session_id):  # unless the disk failed meanwhile
+            if session.has_caller and (ended_by in ("stop", "replaced") or not session.listening):
+                self._calls.stop(session_id)
             self._send(session, [session.finish(ended_by)])
             self.open.pop(session_id, None)
             session.run_cues()  # which now only refuses them
             if not self.open:
                 release_spare_memory()
             log.info("Session %s ended: %s.", session_id, ended_by)
+
+    def wind_down(self, deadline: float) -> None:
+        """Start no more sessions, and end all but those whose callers' input is still being caught up on."""
+        self._closing = True
+        for session in list(self.open.values()):
+            if not (
+                session.has_caller and (session.cues or session.backlog_s > 1 or session.pipeline.behind)
+            ):
+                self.end(session.id, "shutdown", deadline - time.monotonic())
 
     def end_all(self, ended_by: EndedBy, within_s: float = math.inf) -> None:
         deadline = time.monotonic() + within_s
@@ -204,13 +244,16 @@ class SessionController:
                 if not (session.has_work(self.least_block_s) or session.pipeline.behind):
                     self._advance(session, 0)
 
+    def notify(self, session_id: str, *events: SessionEvent) -> None:
+        for event in events:
+            for observer in list(self.observers):
+                observer(session_id, event)
+
     def _advance(self, session: LiveSession, wait_s: float) -> None:
-        if session.paused_at is None:
-            self._listen(session, wait_s)
-        elif time.monotonic() - session.paused_at >= PAUSE_S:
+        if session.paused_at is not None and time.monotonic() - session.paused_at >= PAUSE_S:
             self.end(session.id, "silence")
         else:
-            session.run_cues(time.monotonic())
+            self._listen(session, wait_s)
 
     def _listen(self, session: LiveSession, wait_s: float) -> None:
         if session.pipeline.behind:
@@ -222,10 +265,14 @@ class SessionController:
         except SourceError as error:
             self._fail(session, str(error))
             return
-        wait = not self._max_sessions
-        if not session.run_cues(block.arrived if block else read_at, wait=wait):
+        wait, before = not self._max_sessions, block.arrived if block else read_at
+        if wait:
+            session.run_cues(before)
+        elif session.step_cues(before):
             session.unread = block
             self._collect(session)
+            return
+        if session.ended_by or not session.listening:
             return
         if block:
             self._process(session, block if wait else session.gather(block), wait=wait)
@@ -249,6 +296,26 @@ class SessionController:
             raise Refused("unknown_session", "That session is not open on this device.")
         return self.open[session_id]
 
+    def _take_up(self, earlier: Sequence[str]) -> None:
+        """A line can die with no sign at this end. Its session must not keep its own caller out."""
+        for session_id in earlier:
+            if (session := self.open.get(session_id)) and session.has_caller:
+                self.lose(session_id)
+                self.end(session_id, "end_of_input")
+        if any(map(self._calls.is_stopped, earlier)):
+            raise Refused("no_consent", "That call was paused, stopped or withdrawn. Ask the person again.")
+
+    def _withdraw(self, session_id: str, transport: str) -> bool:
+        """Return whether the disk took the withdrawal."""
+        if session := self.open.get(session_id):
+            self._abandon(session, "withdrawn")
+        model = model_info(self._models.manifest)
+        withdrawn = Session(self._device, model, Consent(source=transport), id=session_id)
+        withdrawn.simulated = self.simulated
+        saved = self._outbox.replace(("risk", "questionnaire"), withdrawal := withdrawn.withdrawal())
+        self.notify(session_id, withdrawal)
+        return saved
+
     def _take_over(self, source: Source) -> str | None:
         """Open `source` for a new session. If that fails, give it back to its session, and return why."""
         holder = next((s for s in self.open.values() if s.source is source and s.listening), None)
@@ -269,7 +336,10 @@ class SessionController:
 
     def _suspend(self, session: LiveSession) -> None:
         if session.listening:
-            self._close_source(session)
+            if session.has_caller:
+                self.flush(session.id)
+            else:
+                self._close_source(session)
             session.paused_at = time.monotonic()
 
     def _close_source(self, session: LiveSession, within_s: float = math.inf) -> None:
@@ -277,18 +347,22 @@ class SessionController:
         deadline = closed_at + within_s
         session.source.close()
         self._report(session, list(session.pipeline.collect()))
-        while (block := session.read(0)) is not None:
-            if time.monotonic() < deadline:
+        while not session.ended_by and (block := session.read(0)):
+            if time.monotonic() < deadline + _TYPED_TURNS_S:
                 session.run_cues(block.arrived)
-                self._process(session, block)
-            else:
+            if time.monotonic() >= deadline:
                 dropped += len(block.samples)
-        if time.monotonic() < deadline:
+            elif session.listening and not session.ended_by:
+                self._process(session, block)
+        if time.monotonic() < deadline + _TYPED_TURNS_S:
             session.run_cues(closed_at)
-        self._report(session, session.pipeline.flush(dropped))
+        elif session.cues:
+            dropped = max(1, dropped)
+        if not session.ended_by:
+            self._report(session, session.pipeline.flush(dropped))
 
     def _process(self, session: LiveSession, block: Block, *, wait: bool = True) -> None:
-        self._notify(session.id, block)
+        self.notify(session.id, block)
         if block.lost:
             self._report(session, session.pipeline.flush(block.lost))
         session.pipeline.feed(block.samples)
@@ -300,7 +374,7 @@ class SessionController:
             awaited.add_done_callback(lambda _done: self._wake())
 
     def _report(self, session: LiveSession, events: list[Event]) -> None:
-        self._notify(session.id, *events)
+        self.notify(session.id, *events)
         if any(event.turn.counted for event in events):
             session.last_turn_at = time.monotonic()
         if messages := session.report(events):
@@ -317,19 +391,19 @@ class SessionController:
         """
         provisional = None if session.ended_by else session.provisional_final()
         if session.id in self.open and self._outbox.commit(session.id, messages, provisional):
-            self._notify(session.id, *messages)
+            self.notify(session.id, *messages)
             return True
         self._outbox.put(alerts := [message for message in messages if isinstance(message, Alert)])
         if session.id in self.open:
             self._outbox.send_provisional(session.id)
             self._abandon(session, "fault")
             self._set_fault(_CANNOT_STORE)
-        self._notify(session.id, *alerts)
+        self.notify(session.id, *alerts)
         return False
 
     def _abandon(self, session: LiveSession, ended_by: EndedBy) -> None:
         """End a session with no further message, and drop its waiting audio."""
-        if session.listening:  # else its source is closed, or already the next session's
+        if session.listening or session.has_caller:  # else its source is closed, or the next session's
             session.source.close()
             while session.read(0) is not None:
                 pass
@@ -345,8 +419,3 @@ class SessionController:
         if cause != self.fault:
             log.log(logging.WARNING if cause else logging.INFO, "%s", cause or "The fault has cleared.")
         self.fault = cause
-
-    def _notify(self, session_id: str, *events: SessionEvent) -> None:
-        for event in events:
-            for observer in list(self.observers):
-                observer(session_id, event)

@@ -4,13 +4,14 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lowtide.audio import RATE
-from lowtide.audio.pushed import Pushed
+from lowtide.audio.pushed import Pushed, needs_transcribing
 from lowtide.audio.source import Block, Source
 from lowtide.device.sessions.session import ScoredSession
 from lowtide.features.models import Models
@@ -19,16 +20,23 @@ from lowtide.protocol.messages import Consent, EndedBy
 LIMIT_S = 3600
 
 
-class Waiting(NamedTuple):
+@dataclass
+class _Cue:
     """A job that waits for the audio before it."""
 
     arrived: float
+    due: float  # when it would have arrived, had nothing come faster than it is spoken
     job: Callable[[], object]
     ends_turn: Callable[[], bool]  # a repeated command does not
+    prepare: Callable[[], Future[None]] | None  # starts the costly part of `job` on another thread
 
 
 class LiveSession(ScoredSession):
-    """Other threads may read its properties, and append to `cues`."""
+    """Other threads may read its properties, and call `cue`.
+
+    A caller's session has a source of its own, which stays open to the end. So a pause or a stop is a cue
+    there, like a question, and all that the caller has sent can be taken in long before it is heard.
+    """
 
     def __init__(
         self,
@@ -40,13 +48,16 @@ class LiveSession(ScoredSession):
         silence_s: float,
         *,
         details: bool,
+        has_caller: bool,
     ) -> None:
-        transcribe = not isinstance(source, Pushed) or source.transcribe
-        super().__init__(device, models, consent, subject, details=details, transcribe=transcribe)
-        self.source, self.silence_s = source, silence_s
+        self.transcribe = needs_transcribing(source)
+        super().__init__(device, models, consent, subject, details=details, transcribe=self.transcribe)
+        self.source, self.silence_s, self.has_caller = source, silence_s, has_caller
         self.paused_at: float | None = None
         self.paused_by: frozenset[str] = frozenset()  # every transport that has asked for the present pause
-        self.cues: deque[Waiting] = deque()
+        self.cues: deque[_Cue] = deque()
+        self._typed_until = 0.0  # when the last turn among the cues would have been spoken
+        self._preparing: Future[None] | None = None  # for the first cue
         self.unread: Block | None = None  # taken from the source, but behind a cue
         self.asked = self.said = False
         self.began_at = self.last_turn_at = time.monotonic()  # a pause moves both forward
@@ -59,11 +70,23 @@ class LiveSession(ScoredSession):
     def backlog_s(self) -> float:
         return self.source.backlog_s
 
+    @property
+    def delay_s(self) -> float:
+        """How late an alert would be now. Input that came faster than it is spoken is not late yet."""
+        if not isinstance(self.source, Pushed):
+            return self.backlog_s
+        due = now = time.monotonic()
+        if self.backlog_s or self.pipeline.behind:
+            due = self.source.spoken_until - self.backlog_s
+        with suppress(IndexError):
+            due = min(due, self.cues[0].due)
+        return max(0, now - due)
+
     def has_work(self, least_s: float = 0) -> bool:
         """Not while it waits for ASR, so that no session has more than one block's utterances there."""
-        return (
-            bool(self.cues or self.backlog_s > least_s or self.pipeline.behind) and not self.pipeline.awaited
-        )
+        if self.pipeline.awaited or (self._preparing and not self._preparing.done()):
+            return False
+        return bool(self.cues or self.unread or self.backlog_s > least_s or self.pipeline.behind)
 
     @property
     def speaking(self) -> bool:
@@ -91,7 +114,9 @@ class LiveSession(ScoredSession):
 
     def read(self, wait_s: float) -> Block | None:
         block, self.unread = self.unread, None
-        return block or self.source.read(wait_s)
+        if block or not (self.listening or (self.has_caller and self.backlog_s)):
+            return block
+        return self.source.read(wait_s)
 
     def gather(self, block: Block) -> Block:
         """`block` with the pushed audio that follows it, up to a second or the next cue."""
@@ -104,11 +129,39 @@ class LiveSession(ScoredSession):
             length += len(more.samples)
         return replace(block, samples=np.concatenate(pieces))
 
-    def run_cues(self, before: float = math.inf, *, wait: bool = True) -> bool:
-        """Return whether all have run. Without `wait`, one that ends an utterance only sends that to ASR."""
-        while self.cues and self.cues[0].arrived <= before:
-            if not wait and self.speaking and self.cues[0].ends_turn():
-                self.pipeline.cut()
-                return False
-            self.cues.popleft().job()
+    def cue(
+        self,
+        job: Callable[[], object],
+        ends_turn: Callable[[], bool],
+        spoken_s: float = 0,
+        prepare: Callable[[], Future[None]] | None = None,
+    ) -> None:
+        """Have `job` done after the audio that has arrived by now, and before any that comes later."""
+        now = time.monotonic()
+        heard_until = self.source.spoken_until if isinstance(self.source, Pushed) and self.backlog_s else 0
+        due = max(now, heard_until, self._typed_until if self.cues else 0)
+        self._typed_until = due + spoken_s
+        self.cues.append(_Cue(now, due, job, ends_turn, prepare))
+
+    def run_cues(self, before: float = math.inf) -> None:
+        while self._has_cue(before):
+            self._run_cue()
+
+    def step_cues(self, before: float) -> bool:
+        """Do a little of `run_cues`, and wait for no other thread. Return whether any was left to do."""
+        if not self._has_cue(before):
+            return False
+        if self.speaking and self.cues[0].ends_turn():
+            self.pipeline.cut()
+        elif (prepare := self.cues[0].prepare) and not self._preparing:
+            self._preparing = prepare()
+        elif not self._preparing or self._preparing.done():
+            self._run_cue()
         return True
+
+    def _has_cue(self, before: float) -> bool:
+        return bool(self.cues) and self.cues[0].arrived <= before
+
+    def _run_cue(self) -> None:
+        self._preparing = None
+        self.cues.popleft().job()

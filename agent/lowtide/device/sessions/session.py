@@ -15,6 +15,8 @@ def model_info(manifest: Manifest) -> ModelInfo:
 
 
 class Session:
+    simulated = False
+
     def __init__(
         self,
         device: str,
@@ -47,6 +49,7 @@ class Session:
                         device=self._device,
                         session=self.id,
                         subject=self._subject,
+                        simulated=self.simulated,
                         audio_end_s=event.turn.end_s,
                     )
                 )
@@ -77,6 +80,7 @@ class Session:
             device=self._device,
             session=self.id,
             subject=self._subject,
+            simulated=self.simulated,
             seq=seq,
             final=ended_by is not None,
             ended_by=ended_by,
