@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from ssl import SSLContext
 from typing import Annotated, TypedDict, Unpack
@@ -14,17 +14,21 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from lowtide.config import API_PORT, Settings, is_loopback
 from lowtide.errors import LowtideError
-from lowtide.protocol.messages import Alert, Reply, Risk, new_id
+from lowtide.protocol.messages import Alert, PauseNotice, Reply, Risk, new_id
 from lowtide.protocol.refusal import Refused
 from lowtide.textfiles import read_text
 
-__all__ = ["Alert", "LowtideError", "Options", "Refused", "Risk", "Session", "connect"]
+__all__ = ["Alert", "LowtideError", "Options", "Refused", "Risk", "Session", "Unreachable", "connect"]
 
-_MESSAGE: TypeAdapter[Risk | Alert | Reply] = TypeAdapter(
-    Annotated[Risk | Alert | Reply, Field(discriminator="type")]
-)
+_Incoming = Risk | Alert | PauseNotice | Reply
+_MESSAGE: TypeAdapter[_Incoming] = TypeAdapter(Annotated[_Incoming, Field(union_mode="left_to_right")])
 _FRAME_BYTES = 2**16
+_KEEP_ALIVE_S = 20
 _LOST = "The connection to Lowtide was lost. See the server's log, and start a new session."
+
+
+class Unreachable(LowtideError):
+    """The server cannot be reached, or the connection broke. A later try may work."""
 
 
 class Options(TypedDict, total=False):
@@ -49,19 +53,27 @@ class Session:
         self._replies: dict[str | None, asyncio.Future[Reply | None]] = {}
         self._reader = asyncio.create_task(self._read())
         self.risk: Risk | None = None  # the latest
+        self.paused = False  # by this client or by anyone else
 
     async def hear(self, pcm: bytes) -> None:
         """Send 16-bit little-endian PCM. This waits while the server is behind."""
-        for at in range(0, len(pcm), _FRAME_BYTES):
+        for at in range(0, len(pcm) or 1, _FRAME_BYTES):  # an empty frame keeps the session alive
             await self._send(pcm[at : at + _FRAME_BYTES])
 
     async def ask(self, text: str) -> None:
         """Tell what the other party has just said."""
         await self._command("ask", text=text)
 
-    async def say(self, text: str) -> None:
-        """Send a typed turn or, without `transcribe`, the words of the audio since the last."""
-        await self._command("say", text=text)
+    async def say(self, text: str, *, repeat: bool = False) -> None:
+        """Send a typed turn or, without `transcribe`, the words of the audio since the last.
+
+        A `repeat` of what an earlier session has screened counts towards the result, and sends no alert.
+        """
+        await self._command("say", text=text, **{"repeat": True} if repeat else {})
+
+    async def lost(self, seconds: float = 0) -> None:
+        """Tell that some audio could not be sent. The session gets the reason `audio_lost`."""
+        await self._command("lost", seconds=seconds)
 
     async def flush(self) -> None:
         """The person's turn is over."""
@@ -69,12 +81,14 @@ class Session:
 
     async def pause(self) -> None:
         await self._command("pause")
+        self.paused = True
 
     async def resume(self) -> None:
         await self._command("resume")
+        self.paused = False
 
     async def withdraw(self) -> None:
-        """End the session, and have its results erased."""
+        """End the session, and have its results erased, with those of the sessions that it continues."""
         await self._command("withdraw")
 
     async def end(self) -> Risk:
@@ -126,6 +140,8 @@ class Session:
                     if not isinstance(message := _MESSAGE.validate_json(frame), Reply):
                         self.risk = message if isinstance(message, Risk) else self.risk
                         self._messages.put_nowait(message)
+                    elif isinstance(message, PauseNotice):
+                        self.paused = message.paused
                     elif message.id is None:
                         refusal = message
                     elif (pending := self._replies.get(message.id)) and not pending.done():
@@ -141,7 +157,7 @@ class Session:
             return Refused(
                 "unknown_session", f"The session has ended ({self.risk.ended_by}). Start a new one."
             )
-        return LowtideError(_LOST)
+        return Unreachable(_LOST)
 
 
 @asynccontextmanager
@@ -151,9 +167,15 @@ async def connect(
     rate: int = 16_000,
     channels: int = 1,
     transcribe: bool = True,
+    ping_s: float | None = None,
+    continues: Sequence[str] = (),
     **options: Unpack[Options],
 ) -> AsyncIterator[Session]:
-    """Start a session. Give `consent=True` only once the person has agreed. Leaving the block ends it."""
+    """Start a session. Give `consent=True` only once the person has agreed. Leaving the block ends it.
+
+    With `ping_s`, a server that is silent for twice so long counts as lost. Leave it out if you send
+    audio minutes ahead, since a ping waits behind that.
+    """
     url, tls = options.pop("url", f"ws://127.0.0.1:{API_PORT}").rstrip("/"), options.pop("tls", None)
     address, allow_plaintext = urlsplit(url), options.pop("allow_plaintext", False)
     if address.scheme == "ws" and not (is_loopback(address.hostname or "") or allow_plaintext):
@@ -164,16 +186,19 @@ async def connect(
             additional_headers={"Authorization": f"Bearer {options.pop('token', None) or _local_token()}"},
             ssl=tls or address.scheme == "wss" or None,
             proxy=None,
-            ping_timeout=None,  # a pong can wait behind audio that was sent ahead
+            ping_interval=ping_s or _KEEP_ALIVE_S,
+            ping_timeout=ping_s,
         )
     except InvalidStatus as error:
         answer = f"{error.response.status_code} {bytes(error.response.body[:300]).decode(errors='replace')}"
-        raise LowtideError(f"{url} refused the connection: {' '.join(answer.split())}") from error
+        kind = Unreachable if error.response.status_code >= 500 else LowtideError  # as a proxy answers
+        raise kind(f"{url} refused the connection: {' '.join(answer.split())}") from error
     except (OSError, WebSocketException) as error:
-        raise LowtideError(f"Cannot reach {url}: {error}. Check that `lowtide serve` runs there.") from error
+        raise Unreachable(f"Cannot reach {url}: {error}. Check that `lowtide serve` runs there.") from error
     async with socket:
         session = Session(socket)
-        session.id = (await session._command("start", consent=consent, **options)).session or ""
+        start = {"consent": consent, **options} | ({"continues": list(continues)} if continues else {})
+        session.id = (await session._command("start", **start)).session or ""
         yield session
 
 

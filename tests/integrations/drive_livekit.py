@@ -3,15 +3,17 @@
 import asyncio
 import json
 import sys
+from types import SimpleNamespace
 
 import livekit_agent
 from livekit import rtc
-from livekit.agents import AgentSession, stt
+from livekit.agents import AgentSession, UserInputTranscribedEvent, stt
 from livekit.agents.types import DEFAULT_API_CONNECT_OPTIONS
 from livekit.agents.voice.io import AudioInput
 
-from lowtide.integrations.livekit import attach
+from lowtide.integrations import livekit
 
+LAST_WORDS = "I am going to end my life tonight."
 result = {"risks": [], "alerts": 0, "passed_bytes": 0}
 
 
@@ -47,7 +49,8 @@ class Scripted(stt.STT):
 
 
 async def main():
-    escalated = asyncio.Event()
+    escalated, shutdown = asyncio.Event(), []
+    livekit.get_job_context = lambda **_: SimpleNamespace(add_shutdown_callback=shutdown.append)
 
     def watched(session, on_message, **options):
         async def note(message):
@@ -58,7 +61,7 @@ async def main():
             else:
                 result["risks"].append(message.model_dump(mode="json"))
 
-        return attach(session, note, url=sys.argv[1], **options)
+        return livekit.attach(session, note, url=sys.argv[1], **options)
 
     livekit_agent.attach = watched
     session = AgentSession(
@@ -69,12 +72,15 @@ async def main():
     )
     session.input.audio = Microphone(label="test")
     call = await livekit_agent.check_in(session, record=False)
+    while not any(item.type == "message" for item in session.history.items):  # until the question is asked
+        await asyncio.sleep(0.02)
     for at in range(0, len(pcm), 960):
         Microphone.frames.put_nowait(rtc.AudioFrame(pcm[at : at + 960], 24_000, 1, 480))
     await asyncio.wait_for(escalated.wait(), 90)
+    session.emit("user_input_transcribed", UserInputTranscribedEvent(transcript=LAST_WORDS, is_final=True))
     await session.aclose()
-    while call.open:  # closing the agent's session must end ours
-        await asyncio.sleep(0.02)
+    await asyncio.gather(*(callback() for callback in shutdown))  # as a job does, just before it exits
+    assert not call.open
     print(json.dumps(result))
 
 

@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import pipecat_agent
 from pipecat.frames import frames
 from pipecat.processors.filters.identity_filter import IdentityFilter
+from pipecat.processors.frame_processor import FrameDirection
+from pipecat.processors.frameworks.rtvi.frames import RTVISendTextFrame
 from pipecat.tests.utils import run_test
 
 from lowtide.integrations.pipecat import AlertFrame, AssessmentFrame, LowtideProcessor
@@ -23,6 +25,8 @@ class Spoken(IdentityFilter):
         await super().process_frame(frame, direction)
         if isinstance(frame, frames.LLMFullResponseEndFrame):
             self.done.set()
+        elif isinstance(frame, RTVISendTextFrame):
+            await self.push_frame(frames.EndWorkerFrame())
 
 
 class Caller(IdentityFilter):
@@ -35,6 +39,12 @@ class Caller(IdentityFilter):
             await self.push_frame(frames.InterimTranscriptionFrame("Yes", "caller", ""))
             await self.push_frame(frames.TranscriptionFrame("Yes, every day.", "caller", ""))
             await self.push_frame(frames.TranscriptionFrame("I want to kill myself.", "caller", ""))
+            # The program's own prompt has the user's role too, and is not the person's.
+            prompt = {"role": "user", "content": "Ask the caller about their sleep."}
+            await self.push_frame(frames.LLMMessagesAppendFrame([prompt]))
+            typed = {"content": "I am going to end my life tonight.", "options": {"run_immediately": False}}
+            message = {"label": "rtvi-ai", "type": "send-text", "id": "1", "data": typed}
+            await self.push_frame(frames.InputTransportMessageFrame(message), FrameDirection.UPSTREAM)
 
 
 async def main():
@@ -43,7 +53,9 @@ async def main():
     agent = pipecat_agent.voice_agent(transport, *(IdentityFilter() for _ in range(4)), Spoken())
     words = ["Have", "you", "been", "feeling", "down", "or", "hopeless?"]
     question = [*(frames.TTSTextFrame(word, "word") for word in words), frames.LLMFullResponseEndFrame()]
-    down, _ = await run_test(agent, frames_to_send=question, start_timeout=90)
+    down, _ = await run_test(
+        agent, enable_rtvi=True, frames_to_send=question, send_end_frame=False, start_timeout=90
+    )
     result = {
         "risks": [f.risk.model_dump(mode="json") for f in down if isinstance(f, AssessmentFrame)],
         "alerts": sum(isinstance(f, AlertFrame) for f in down),

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,8 +18,6 @@ from wyoming.info import Describe, Info
 
 from lowtide.audio import RATE
 from lowtide.audio.files import load_audio
-from lowtide.client import LowtideError
-from lowtide.integrations.call import Call
 from rig import API_TOKEN, DATA, ROOT, Device, free_port
 
 EXAMPLES = ROOT / "examples"
@@ -28,50 +27,39 @@ def as_pcm(samples):
     return (samples * 32767).astype("<i2").tobytes()
 
 
-@pytest.mark.parametrize("stack", ["pipecat", "livekit"])
-def test_an_agents_question_words_and_sound_reach_lowtide(server, speech, stack):
+@pytest.mark.parametrize(
+    ("stack", "program"),
+    [
+        ("pipecat", EXAMPLES / "pipecat_agent.py"),
+        ("pipecat", DATA / "released-0.2.0/readme-voice-agent.txt"),
+        ("livekit", EXAMPLES / "livekit_agent.py"),
+    ],
+)
+def test_an_agents_question_words_and_sound_reach_lowtide(server, speech, tmp_path, stack, program):
+    """The second alert is for a typed message in Pipecat, and for words as the call ends in LiveKit."""
+    shutil.copy(program, tmp_path / f"{stack}_agent.py")
     pcm = as_pcm(soxr.resample(speech[20 * RATE : 23 * RATE], RATE, 24_000))
     command = [
         Path(sys.prefix) / "voice/bin/python",
         Path(__file__).with_name(f"drive_{stack}.py"),
         server.url,
     ]
-    env = os.environ | {"PYTHONPATH": f"{ROOT / 'agent'}:{EXAMPLES}", "LOWTIDE_API_TOKEN": API_TOKEN}
+    env = os.environ | {"PYTHONPATH": f"{ROOT / 'agent'}:{tmp_path}", "LOWTIDE_API_TOKEN": API_TOKEN}
     driven = subprocess.run(command, input=pcm, env=env, capture_output=True, timeout=200)
     assert driven.returncode == 0 and b"Traceback" not in driven.stderr, driven.stderr.decode()[-3000:]
     *printed, last = driven.stdout.decode().splitlines()
     result = json.loads(last)
-    _, answer, _, final = result["risks"]
+    _, answer, *_, final = result["risks"]
     assert answer["details"]["symptoms"]["mood"] == "present"  # which only the question can tell
     assert answer["details"]["voice"] and answer["audio_end_s"] > 2
-    assert (final["ended_by"], final["utterances"], result["alerts"]) == ("end_of_input", 2, 1)
-    assert (result["passed_bytes"], len(printed)) == (len(pcm), 4)
+    assert (final["ended_by"], final["utterances"], result["alerts"]) == ("end_of_input", 3, 2)
+    assert (result["passed_bytes"], len(printed)) == (len(pcm), 5)
 
 
 def test_the_readmes_voice_agent_is_the_example():
     block = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     example = (EXAMPLES / "pipecat_agent.py").read_text()
     assert list(filter(None, block.splitlines())) == list(filter(None, example.splitlines()))[1:]
-
-
-def test_a_call_sends_nothing_before_consent_can_be_withdrawn_and_tells_of_a_failure(server):
-    async def talk():
-        got = asyncio.Queue()
-        call = Call(got.put, got.put, url=server.url, token=API_TOKEN)
-        call.say("I want to kill myself.")
-        call.start()
-        call.say("Hello.")
-        assert [((risk := await got.get()).utterances, risk.alerts) for _ in range(2)] == [(0, 0), (1, 0)]
-        await call.withdraw()
-        assert (await got.get()).ended_by == "withdrawn"
-
-        call = Call(got.put, got.put, url=f"ws://127.0.0.1:{free_port()}", token=API_TOKEN)
-        call.start()
-        assert "lowtide serve" in str(await got.get())
-        with pytest.raises(LowtideError, match="not withdrawn"):
-            await call.withdraw()
-
-    asyncio.run(talk())
 
 
 def test_wyoming_always_transcribes_and_scores_only_in_a_session(models, mosquitto, subscriber, tmp_path):

@@ -2,27 +2,32 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import Literal, Unpack
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Unpack
 
 from lowtide.audio.convert import Converter
-from lowtide.client import Options, Session, connect
+from lowtide.client import Options, Session, Unreachable, connect
 from lowtide.errors import LowtideError
+from lowtide.integrations.backlog import Backlog, Gap, Item, Words
 from lowtide.protocol.messages import Alert, Risk
 from lowtide.protocol.refusal import Refused
 
 log = logging.getLogger(__name__)
 
-_MOST_WAITING = 3000  # beyond it only audio is dropped: the words carry the score and the alerts
-_LONGEST_QUESTION = 4000
 _SILENCE_S, _END_S = 3600, 30  # a caller may be on hold for long, and hanging up ends the session anyway
-
-_Item = bytes | tuple[Literal["ask", "say", "withdraw", "end"], str]
+_PING_S = 10
+_LONGEST_CHAIN = 50  # so many ids fit a command
+_RETRY_S = (0.5, 2)  # at random between these, so that the calls of a server do not come back together
+_INTERRUPTED = ("shutdown", "fault", "crash")
 
 
 class Call:
-    """Sends nothing before `start`. The words come from the agent's own speech-to-text."""
+    """Sends nothing before `start`. The words come from the agent's own speech-to-text.
+
+    If the server is lost, it tries until it has a new session, and tells that the whole call so far.
+    """
 
     def __init__(
         self,
@@ -32,72 +37,157 @@ class Call:
     ) -> None:
         options.setdefault("silence_s", _SILENCE_S)
         self._on_message, self._on_error, self._options = on_message, on_error, options
-        self._waiting: asyncio.Queue[_Item] = asyncio.Queue()
-        self._converters: dict[tuple[int, int], Converter] = {}
+        self._backlog, self._converters = Backlog(), dict[tuple[int, int], Converter]()
         self._task: asyncio.Task[None] | None = None
+        self._session: Session | None = None  # while it is connected
+        self._deadline: asyncio.Timeout | None = None
+        self._lost = False  # whether the agent has been told of the present outage
+        self._withdrawing = self.open = False
+        self._chain: list[str] = []  # the sessions since `start`, which hold the same words
+        self.sessions: dict[str, str] = {}  # the device of each, by its id
         self.risk: Risk | None = None  # the latest
 
     @property
-    def open(self) -> bool:
-        return self._task is not None and not self._task.done()
+    def paused(self) -> bool:
+        """Whether staff have paused the session. Nothing is screened meanwhile."""
+        return bool(self._session and self._session.paused)
 
     def start(self) -> None:
         """Begin a session. Call this only once the person has agreed."""
         if not self.open:
-            self._waiting, self.risk = asyncio.Queue(), None
+            self._backlog, self._lost, self._withdrawing = Backlog(), False, False
+            self._chain, self.risk, self.open = [], None, True
             self._task = asyncio.create_task(self._run())
 
     def hear(self, pcm: bytes, rate: int, channels: int) -> None:
-        if self.open and self._waiting.qsize() < _MOST_WAITING:
+        if self.open:
             if (rate, channels) not in self._converters:
                 self._converters[rate, channels] = Converter(rate, channels)
             samples = self._converters[rate, channels].take(pcm)
-            self._put((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+            self._backlog.hear((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
 
     def ask(self, text: str) -> None:
-        self._put(("ask", text[-_LONGEST_QUESTION:]))
+        if self.open:
+            self._backlog.ask(text)
 
     def say(self, text: str) -> None:
-        if text.strip():
-            self._put(("say", text))
+        if self.open:
+            self._backlog.say(text)
 
     def hang_up(self) -> None:
-        """End the session after what has been sent, without waiting."""
-        self._put(("end", ""))
+        """End the session after what has been said, without waiting."""
+        if self.open and not self._backlog.closed:
+            self._backlog.close()
+            self._limit_time()
 
     async def end(self) -> None:
         """End the session, and wait for its final."""
         self.hang_up()
-        if self._task and not (await asyncio.wait([self._task], timeout=_END_S))[0]:
-            self._task.cancel()
-            await self._report(LowtideError("Lowtide sent no final. See the server's log."))
+        if self._task:
+            await asyncio.wait([self._task])
 
     async def withdraw(self) -> None:
-        """End the session, and have its results erased. This raises unless the server confirms it."""
-        while not self._waiting.empty():
-            self._waiting.get_nowait()
-        self._put(("withdraw", ""))
+        """End the call's sessions, and have their results erased. It raises unless all are confirmed."""
+        self._withdrawing = True
         await self.end()
-        if self._task and not (self.risk and self.risk.ended_by == "withdrawn"):
+        if left := [f"{id} on {device}" for id, device in self.sessions.items()]:
             raise LowtideError(
-                "The session was not withdrawn. Send `withdraw` with its id, over MQTT or HTTP."
+                f"A session was not withdrawn. Send `withdraw` over MQTT for {', '.join(left)}."
             )
 
-    def _put(self, item: _Item) -> None:
-        if self.open:
-            self._waiting.put_nowait(item)
+    def _limit_time(self) -> None:
+        if self._deadline and self._backlog.closed:
+            self._deadline.reschedule(asyncio.get_running_loop().time() + _END_S)
 
     async def _run(self) -> None:
         try:
-            async with connect(consent=True, transcribe=False, **self._options) as session:
-                sending = asyncio.create_task(self._send(session))
-                try:
-                    async for message in session:
-                        await self._deliver(message)
-                finally:
-                    sending.cancel()
+            async with asyncio.timeout(None) as self._deadline:
+                self._limit_time()
+                while await self._try():
+                    await asyncio.sleep(random.uniform(*_RETRY_S))
+            return
+        except TimeoutError:
+            missed = self._backlog.unscreened
+            failure = LowtideError(f"Lowtide sent no final, and left {missed} turns unscreened. See its log.")
         except LowtideError as error:
-            await self._report(error)
+            failure = error
+        finally:
+            self._deadline, self.open = None, False
+            self._backlog.screened.clear()
+        await self._report(failure)
+
+    async def _try(self) -> bool:
+        """Hold one session. Return whether another must follow."""
+        try:
+            async with self._connect() as self._session:
+                await self._hold(self._session)
+            if not (self.risk and self.risk.ended_by == "limit"):
+                return False
+            self._backlog.forget()  # the call goes on, and no session has room for all of it
+            return self._goes_on
+        except LowtideError as error:
+            is_passing = isinstance(error, Refused) and error.code in ("busy", "fault")
+            if not (is_passing or isinstance(error, Unreachable)):
+                raise
+            if self.paused:  # nobody could resume a new session, whose id they do not know
+                raise LowtideError("Lowtide was lost while paused. Call start() to screen again.") from error
+            cause = error
+        finally:
+            self._session = None
+        if not self._lost:
+            self._lost = True
+            await self._report(Unreachable(f"Screening waits, and Lowtide is tried again. Cause: {cause}"))
+        return self._goes_on
+
+    @property
+    def _goes_on(self) -> bool:
+        if self._withdrawing:
+            return bool(self._chain)
+        return not self._backlog.closed or self._backlog.unscreened > 0
+
+    def _connect(self) -> AbstractAsyncContextManager[Session]:
+        earlier = self._chain[-_LONGEST_CHAIN:]
+        return connect(consent=True, transcribe=False, ping_s=_PING_S, continues=earlier, **self._options)
+
+    async def _hold(self, session: Session) -> None:
+        messages, caught_up = aiter(session), 0
+        first = await anext(messages)
+        self.sessions[session.id] = first.device
+        self._chain.append(session.id)
+        if self._lost:
+            caught_up = await self._repeat(session)
+        else:
+            await self._deliver(first)
+        sending = asyncio.create_task(self._send(session))
+        try:
+            async for message in messages:
+                if isinstance(message, Alert) or message.final or message.seq >= caught_up:
+                    await self._deliver(message)
+            await asyncio.sleep(0)  # for a reply that came with the final, or its turn would be sent again
+        finally:
+            sending.cancel()
+        if self.risk and self.risk.ended_by == "withdrawn":
+            # Behind a proxy, an earlier session may be another server's, which this one cannot withdraw.
+            for id in self._chain[-_LONGEST_CHAIN - 1 :]:
+                if self.sessions[id] == first.device:
+                    del self.sessions[id]
+        elif self.risk and self.risk.ended_by in _INTERRUPTED:
+            raise Unreachable(f"The server ended the session ({self.risk.ended_by}).")
+
+    async def _repeat(self, session: Session) -> int:
+        """Or the new session could be `lower` after all that the person has said. Return its last `seq`."""
+        self._backlog.drop_audio()
+        try:
+            for words in self._backlog.screened:
+                if not self._withdrawing:
+                    await _send_item(session, words, repeat=True)
+        except Refused as refusal:
+            if refusal.code != "unknown_session":  # of which the final tells
+                raise
+            return 0
+        self._lost = False
+        log.info("Lowtide screens the call again, as session %s.", session.id)
+        return session.risk.seq if session.risk else 0
 
     async def _deliver(self, message: Risk | Alert) -> None:
         self.risk = message if isinstance(message, Risk) else self.risk
@@ -108,23 +198,36 @@ class Call:
 
     async def _send(self, session: Session) -> None:
         with suppress(LowtideError):  # a lost connection is reported by the loop that reads it
-            while (item := await self._waiting.get()) != ("end", ""):
+            while (item := await self._backlog.first()) is not None and not self._withdrawing:
                 try:
-                    match item:
-                        case bytes():
-                            await session.hear(item)
-                        case "ask", text:
-                            await session.ask(text)
-                        case "say", text:
-                            await session.say(text)
-                        case "withdraw", _:
-                            await session.withdraw()
+                    await _send_item(session, item)
                 except Refused as refusal:
-                    if refusal.code != "unknown_session":  # of which the final tells
-                        await self._report(refusal)
+                    if refusal.code == "unknown_session":  # of which the final tells
+                        return
+                    self._backlog.done(screened=False)
+                    await self._report(refusal)
+                else:
+                    self._backlog.done(screened=True)
+            if self._withdrawing:
+                await session.withdraw()
             await session.end()
 
     async def _report(self, error: LowtideError) -> None:
         log.error("%s", error)
-        if self._on_error:
-            await self._on_error(error)
+        try:
+            if self._on_error:
+                await self._on_error(error)
+        except Exception:  # no reason to stop screening
+            log.exception("The handler of Lowtide's errors failed.")
+
+
+async def _send_item(session: Session, item: Item, *, repeat: bool = False) -> None:
+    match item:
+        case bytes():
+            await session.hear(item)
+        case Gap(seconds):
+            await session.lost(min(seconds, _SILENCE_S))
+        case Words("ask", text):
+            await session.ask(text)
+        case Words("say", text):
+            await session.say(text, repeat=repeat)

@@ -4,7 +4,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Unpack
 
 from livekit import rtc
-from livekit.agents import AgentSession, ConversationItemAddedEvent, UserInputTranscribedEvent
+from livekit.agents import (
+    AgentSession,
+    ConversationItemAddedEvent,
+    UserInputTranscribedEvent,
+    get_job_context,
+)
 from livekit.agents.voice.io import AudioInput
 
 from lowtide.client import Options
@@ -45,6 +50,8 @@ def attach(
     session.on("user_input_transcribed", heard)
     session.on("conversation_item_added", added)
     session.on("close", lambda _event: call.hang_up())
+    if job := get_job_context(required=False):  # or its process would exit with the last words unsent
+        job.add_shutdown_callback(call.end)
     if session.input.audio:
         session.input.audio = _Tap(session.input.audio, call)
     if consent is True:

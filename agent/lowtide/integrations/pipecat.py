@@ -18,6 +18,7 @@ from pipecat.frames.frames import (
     TTSTextFrame,
 )
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frameworks.rtvi.frames import RTVISendTextFrame
 
 from lowtide.client import Options
 from lowtide.errors import LowtideError
@@ -54,7 +55,7 @@ class LowtideProcessor(FrameProcessor):
         await super().process_frame(frame, direction)
         if isinstance(frame, InputAudioRawFrame):
             self.call.hear(frame.audio, frame.sample_rate, frame.num_channels)
-        elif isinstance(frame, TranscriptionFrame) and frame.text.strip():
+        elif isinstance(frame, TranscriptionFrame | RTVISendTextFrame) and frame.text.strip():
             self.bot.answered()
             self.call.say(frame.text)
         elif isinstance(frame, EndFrame):
