@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import random
-import shutil
 import subprocess
 import threading
 import time
@@ -14,16 +13,26 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import httpx
-import psycopg
 import pytest
 import sqlalchemy as sql
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from fastapi import HTTPException
 from fhir.resources.R4B.bundle import Bundle
+from records import (
+    SCORED,
+    age,
+    conversation,
+    dump,
+    everything,
+    exported,
+    publish,
+    released_database,
+    simulated,
+)
 
 import fleet
-from lowtide.backend.export import as_csv, as_excel_csv, as_fhir
+from lowtide.backend.export import as_excel_csv, as_fhir
 from lowtide.backend.jobs.notifier import Notifier
 from lowtide.backend.jobs.retention import expire
 from lowtide.backend.parser import DeadLetter, DeviceReply, parse_packet
@@ -37,8 +46,6 @@ from lowtide.backend.subscription import Subscribed
 from lowtide.config import Settings
 from lowtide.device.sessions.session import Session
 from lowtide.errors import LowtideError
-from lowtide.features.turn import Turn
-from lowtide.pipeline import Event
 from lowtide.protocol.levels import Assessment
 from lowtide.protocol.messages import (
     DOCTOR,
@@ -52,11 +59,9 @@ from lowtide.protocol.messages import (
     topic,
 )
 from rig import (
-    DATA,
     LOWTIDE,
     Collector,
     Mosquitto,
-    Postgres,
     Relay,
     Subscriber,
     Webhook,
@@ -65,45 +70,6 @@ from rig import (
     free_port,
     lowtide,
 )
-
-SCORED = Assessment("elevated", 0.7319, 0.7, (), 20.0, 4, 25.0)
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/fleet.sqlite3"
-    return request.getfixturevalue("postgres").new_database()
-
-
-def conversation(subject, validated_on=None, assessment=SCORED):
-    model = ModelInfo(id="default-1", thresholds=(0.4, 0.6), validated_on=validated_on)
-    session = Session("kiosk-1", model, Consent(source="test"), subject)
-    events = [Event(Turn("", True, 5, (), end_s=25.0), assessment, self_harm) for self_harm in (False, True)]
-    messages = [session.begin(), *session.report(events), final := session.end("stop", assessment)]
-    return session, [*messages, final.questionnaire(17)]
-
-
-def dump(database, *names):
-    with database.transaction() as connection:
-        return [row for name in names for row in connection.execute(getattr(tables, name).select())]
-
-
-def exported(database):
-    return {row["session"]: row for row in csv.DictReader(io.StringIO("".join(as_csv(database))))}
-
-
-def publish(subscriber, *messages):
-    for message in messages:
-        subscriber.client.publish(
-            topic(message.device, message.type), message.model_dump_json(), qos=1
-        ).wait_for_publish()
 
 
 def test_details_are_kept_until_a_withdrawal_and_may_be_missing(url):
@@ -228,8 +194,14 @@ def test_a_gap_is_recorded_when_the_broker_kept_no_queue_and_only_then(url, mosq
 def test_a_gap_rings_staff_until_it_is_noted_and_a_new_database_does_not(url):
     def rings():
         before = len(webhook.about("may be lost"))
+        due = [gap.due for gap in dump(database, "gaps")]
         notifier.send_alerts()
+        if due != [gap.due for gap in dump(database, "gaps")]:  # it took one, and sends in the background
+            eventually(lambda: notifier.send_alerts() or postponed())
         return len(webhook.about("may be lost")) - before
+
+    def postponed():
+        return max(gap.due or "" for gap in dump(database, "gaps")) > rfc3339(now() + timedelta(minutes=1))
 
     def change(**values):
         with database.transaction() as connection:
@@ -378,6 +350,25 @@ def test_exports_keep_text_as_text_and_claim_no_more_than_is_known(tmp_path):
     assert "loinc" not in text
 
 
+def test_a_fhir_export_is_split_into_batches_that_azure_takes(url):
+    def batches(*options):
+        result = lowtide("export", "--database", url, "--format", "fhir", *options)
+        lines = [json.loads(line) for line in result.stdout.splitlines()]
+        ids = {entry["fullUrl"] for batch in lines for entry in batch["entry"]}
+        sizes = [len(batch["entry"]) for batch in lines]
+        assert len(ids) == sum(sizes)
+        assert ("one by one" in result.stderr) == (len(lines) > 1)
+        assert Bundle.model_validate(lines[-1]).type == "batch"
+        return sizes
+
+    database, final = Database(url, create=True), conversation("p-17")[1][-2]
+    record(database, [final.model_copy(update={"session": new_id()}) for _ in range(500)])
+    assert batches() == [500]
+    record(database, [Alert(device="kiosk-1", session="s", audio_end_s=1) for _ in range(501)])
+    assert batches() == [500, 500, 1]
+    assert batches("--max-entries", 2000) == [1001]
+
+
 def test_excel_is_told_the_encoding_and_changes_no_subject(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/fleet.sqlite3", create=True)
     plain, guarded = (
@@ -470,11 +461,10 @@ def test_search_and_paging_miss_nothing_whatever_the_order_of_arrival(url):
 
 def test_only_what_is_older_than_the_site_keeps_expires(url):
     database = Database(url, create=True)
-    (_, old), (_, unseen), (gone, late) = (conversation(subject) for subject in ("old", "unseen", "gone"))
-    record(database, [*old, *unseen, gone.withdrawal(), parse_packet(topic("a", "risk"), b"old")])
+    (_, old), (_, played), (gone, late) = (conversation(subject) for subject in ("old", "played", "gone"))
+    record(database, [*old, *simulated(played), gone.withdrawal(), parse_packet(topic("a", "risk"), b"old")])
+    age(database, days=31)
     with database.transaction() as connection:
-        for table in (tables.sessions, tables.alerts, tables.dead_letters):
-            connection.execute(table.update().values(received=rfc3339(now() - timedelta(days=31))))
         connection.execute(tables.alerts.update().filter_by(session=old[0].session).values(acknowledged=True))
     fresh, messages = conversation("fresh")
     record(database, [m.model_copy(update={"time": m.time.replace(year=1972)}) for m in messages])
@@ -486,7 +476,31 @@ def test_only_what_is_older_than_the_site_keeps_expires(url):
     record(database, late[:2])
     assert {id: row["subject"] for id, row in exported(database).items()} == {fresh.id: "fresh", gone.id: ""}
     assert {row.session for row in dump(database, "updates", "dead_letters")} == {fresh.id}
-    assert {row.session for row in dump(database, "alerts")} == {fresh.id, unseen[0].session}
+    assert {row.session for row in dump(database, "alerts")} == {fresh.id}
+
+
+def test_what_is_behind_an_alert_stays_until_it_is_acknowledged(url):
+    def held():
+        return dump(database, "sessions", "updates", "alerts", "dead_letters")
+
+    database, (_, messages) = Database(url, create=True), conversation("unseen")
+    record(database, [*messages, parse_packet(topic("kiosk-2", "alert"), b"cut sho")])
+    age(database, days=31)
+    before = held()
+    expire(database, 30)
+    assert held() == before
+    with database.transaction() as connection:
+        connection.execute(tables.alerts.update().values(acknowledged=True))
+    expire(database, 30)
+    assert held() == []
+
+
+def test_a_simulated_session_is_no_visit_of_a_real_person(url):
+    database, (_, played), (real, messages) = Database(url, create=True), *map(conversation, ("p-17", "p-17"))
+    record(database, [*simulated(played), *messages])
+    with database.transaction() as connection:
+        for session in (real.id, played[0].session):
+            assert [row["session"] for row in worklist.person(connection, "kiosk-1", session)] == [session]
 
 
 def test_simulated_devices_send_details(mosquitto, subscriber):
@@ -508,31 +522,14 @@ def test_a_notifier_that_could_ring_nobody_is_refused_at_the_start(text, tmp_pat
     assert "secret" not in str(refusal.value)
 
 
-def released_database(url):
-    if url.startswith("sqlite"):
-        shutil.copy(DATA / "released" / "collector.sqlite3", url.removeprefix("sqlite:///"))
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute((DATA / "released" / "collector.sql").read_text())
-    return Database(url, create=False)
-
-
-def everything(database):
-    with database.transaction() as connection:
-        (found := sql.MetaData()).reflect(connection)
-        return {
-            name: [dict(row) for row in connection.execute(t.select().order_by(*t.primary_key)).mappings()]
-            for name, t in found.tables.items()
-        }
-
-
 @pytest.mark.parametrize("with_gaps", [False, True])
 def test_format_1_migrates_whole_or_not_at_all(url, with_gaps):
     old = released_database(url)
     with old.transaction() as connection:
         if with_gaps:
-            tables.metadata.create_all(connection, [tables.collectors, tables.gaps])
-            connection.exec_driver_sql("ALTER TABLE lowtide_gaps DROP COLUMN due")
+            tables.metadata.create_all(connection, [tables.collectors])
+            columns = "id TEXT NOT NULL PRIMARY KEY, cause TEXT, since TEXT, until TEXT, acknowledgement TEXT"
+            connection.exec_driver_sql(f"CREATE TABLE lowtide_gaps ({columns})")
             connection.execute(tables.gaps.insert().values(id="1", cause="queue_dropped"))
         connection.exec_driver_sql("CREATE TABLE lowtide_commands_due (n INTEGER)")  # the last step's name
     before = everything(old)

@@ -91,7 +91,7 @@ def running(tmp_path_factory):
 def site(running, page):
     """Empty, and signed in to on `page`."""
     running.webhook.status = 200
-    for table in ("sessions", "alerts", "devices", "commands", "gaps", "set_aside"):
+    for table in ("sessions", "set_aside", "alerts", "devices", "commands", "gaps"):
         running.execute(f"DELETE FROM lowtide_{table}")
     running.execute("UPDATE lowtide_notifiers SET fault = NULL")
     cookies = running.api.cookies.items()
@@ -210,11 +210,25 @@ def test_after_an_outage_the_newest_is_on_top_and_all_can_be_found_and_exported(
         press(page, "Export CSV")
     text = download.value.path().read_text(encoding="utf-8")
     assert (text[0], text.count("Zoë"), text.count("Zoë-00")) == ("\ufeff", 5, 5)
-    assert site.execute("SELECT target FROM lowtide_audit_log WHERE action = 'export'") == [
+    assert site.execute("SELECT target FROM lowtide_audit_log WHERE target LIKE 'excel%'") == [
         ("excel: a search, device kiosk-1",)
     ]
     page.get_by_label("To", exact=True).fill("2001-01-01")
     expect(page.get_by_text("No session matches")).to_be_visible()
+
+
+def test_a_large_fhir_export_is_downloaded_as_a_batch_on_each_line(site, page):
+    def download(sessions):
+        eventually(lambda: len(site.execute("SELECT 1 FROM lowtide_sessions")) == sessions)
+        with page.expect_download() as begun:
+            press(page, "Export FHIR")
+        lines = begun.value.path().read_text().splitlines()
+        return begun.value.suggested_filename, [len(json.loads(line)["entry"]) for line in lines]
+
+    risk = site.visit("p-1")
+    assert download(1) == ("lowtide.json", [1])
+    site.publish(*(risk.model_copy(update={"session": new_id()}) for _ in range(501)))
+    assert download(502) == ("lowtide.ndjson", [500, 2])
 
 
 def test_a_withdrawal_erases_here_at_once_and_on_the_device_when_it_returns(site, page):
@@ -343,6 +357,10 @@ def test_whatever_holds_alerts_back_shows_as_a_banner(site, page):
     expect(banners).to_be_hidden()
     site.publish(Alert(device="kiosk-2", session="s", audio_end_s=1))
     expect(page.get_by_text("The newest is from kiosk-2")).to_be_in_viewport()
+
+    site.execute("CREATE TRIGGER stuck BEFORE UPDATE ON lowtide_alerts BEGIN SELECT RAISE(ABORT, 'no'); END")
+    expect(banners).to_contain_text("cannot ring for alerts")
+    site.execute("DROP TRIGGER stuck")
 
     site.broker.stop()
     expect(banners).to_contain_text("has lost the broker")

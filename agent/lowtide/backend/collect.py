@@ -14,6 +14,7 @@ from lowtide.backend.jobs.withdrawals import send_withdrawals
 from lowtide.backend.parser import DeadLetter, Received, parse_packet
 from lowtide.backend.staff.app import staff_app
 from lowtide.backend.staff.login import Logins
+from lowtide.backend.storage.backfill import Backfill
 from lowtide.backend.storage.database import Database, DatabaseDown
 from lowtide.backend.storage.gaps import record_progress, record_subscription
 from lowtide.backend.storage.repository import known_devices, record
@@ -58,6 +59,7 @@ def collect(settings: Settings, on_signal: Callable[[Callable[[], None]], None])
                 1,
                 stopping,
             ),
+            _Job(Backfill(database).step, 1, stopping),
             _Job(partial(send_withdrawals, database, subscription), 1, stopping),
             _Job(partial(expire, database, settings.retention_days), _EXPIRE_S, stopping),
         ]
@@ -83,11 +85,14 @@ class _Job(threading.Thread):
         self.start()
 
     def run(self) -> None:
+        warned = False
         while not self._stopping.is_set():
             try:
                 self._step()
-            except DatabaseDown as error:  # the writer warns of it
-                log.debug("%s", error)
+                warned = False
+            except DatabaseDown as error:  # it may fail for this job alone, so no other would say so
+                log.log(logging.DEBUG if warned else logging.WARNING, "%s", error)
+                warned = True
             except Exception as error:  # raised again on the main thread
                 self.failure = error
                 self._stopping.set()

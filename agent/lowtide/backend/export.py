@@ -1,4 +1,4 @@
-"""The latest result of each session, as CSV or as a FHIR R4 batch.
+"""The latest result of each session, as CSV or as FHIR R4 batches.
 
 Without conditions it reads only columns of format 1, so it needs no migration and no right to write.
 """
@@ -6,19 +6,23 @@ Without conditions it reads only columns of format 1, so it needs no migration a
 import csv
 import io
 import json
+import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import sqlalchemy as sql
 
 from lowtide.backend import fhir
 from lowtide.backend.storage.database import Database, alerts, sessions
-from lowtide.config import Settings
+from lowtide.config import FHIR_MAX_ENTRIES, Settings
 from lowtide.protocol.levels import SYMPTOMS
 from lowtide.protocol.messages import Alert, Risk, check_in_code
 from lowtide.textfiles.cells import inert
+
+log = logging.getLogger(__name__)
 
 _PAGE = 1000
 # Excel would make 007 into 7, 1E5 and 100,000 into 100000, and 3-4 or MAR1 into a date.
@@ -52,26 +56,40 @@ def as_excel_csv(database: Database, conditions: Conditions = ()) -> Iterator[st
         yield _line(cells.values())
 
 
-def as_fhir(database: Database, conditions: Conditions = ()) -> Iterator[str]:
-    yield '{"resourceType": "Bundle", "type": "batch"'
-    opening = ', "entry": [\n'  # FHIR forbids an empty list
-    for entry in _entries(database, conditions):
-        yield opening + json.dumps(entry)
-        opening = ",\n"
-    yield "\n]}\n" if opening == ",\n" else "}\n"
+def as_fhir(
+    database: Database, conditions: Conditions = (), max_entries: int = FHIR_MAX_ENTRIES
+) -> Iterator[str]:
+    """A batch on each line. So a small export is one JSON document, and a large one is NDJSON."""
+    bundle, entries = {"resourceType": "Bundle", "type": "batch"}, _entries(database, conditions)
+    batches = iter(lambda: list(islice(entries, max_entries)), [])
+    first = next(batches, None)
+    yield json.dumps(bundle | {"entry": first} if first else bundle) + "\n"  # FHIR forbids an empty list
+    for batch in batches:
+        yield json.dumps(bundle | {"entry": batch}) + "\n"
 
 
-FORMATS: dict[str, tuple[Callable[[Database, Conditions], Iterator[str]], str, str]] = {
-    "csv": (as_csv, "text/csv", "lowtide.csv"),
-    "excel": (as_excel_csv, "text/csv", "lowtide.csv"),
-    "fhir": (as_fhir, "application/fhir+json", "lowtide.json"),
-}
+_CSV = {"csv": as_csv, "excel": as_excel_csv}
 
 
-def print_export(settings: Settings, format: str) -> None:
-    write, _, _ = FORMATS[format]
+def as_download(database: Database, format: str, conditions: Conditions) -> tuple[Iterator[str], str, str]:
+    """The text, its media type and its file's name."""
+    if format in _CSV:
+        return _CSV[format](database, conditions), "text/csv", "lowtide.csv"
+    batches = as_fhir(database, conditions)
+    begun = list(islice(batches, 2))
+    kind = "json" if len(begun) == 1 else "ndjson"
+    return chain(begun, batches), f"application/fhir+{kind}", f"lowtide.{kind}"
+
+
+def print_export(settings: Settings, format: str, max_entries: int) -> None:
     database = Database(settings.database, create=False)
-    sys.stdout.buffer.writelines(piece.encode() for piece in write(database, ()))
+    lines = _CSV[format](database) if format in _CSV else as_fhir(database, max_entries=max_entries)
+    for number, line in enumerate(lines, 1):
+        sys.stdout.buffer.write(line.encode())
+        if format == "fhir" and number == 2:
+            log.warning(
+                "There are over %d entries, so each line is a batch. POST them one by one.", max_entries
+            )
 
 
 def _results(database: Database, conditions: Conditions) -> Iterator[tuple[Risk, int | None]]:

@@ -21,7 +21,7 @@ from rich.table import Table
 from lowtide.audio import RATE, Floats
 from lowtide.audio.files import load_audio, read_audio
 from lowtide.bench import accuracy
-from lowtide.bench.clips import read_clips, saved, short_answers, talk, words_beside
+from lowtide.bench.clips import Clip, read_clips, saved, short_answers, talk, words_beside
 from lowtide.bench.live import footprint, latency
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
@@ -59,7 +59,8 @@ class Load:
 
 class Bench:
     def __init__(self, settings: Settings, broker: Broker, load: Load) -> None:
-        self._settings, self._broker, self._seconds = settings, broker, 60 * load.minutes
+        self._settings = settings.model_copy(update={"simulated": True})  # the broker may be a clinic's
+        self._broker, self._seconds = broker, 60 * load.minutes
         self._recording, self._callers = load.recording, load.callers
         self.models = Models.load(settings)
         self._clips = read_clips(load.clips, self.models.silero)
@@ -142,24 +143,32 @@ class Bench:
         )
         if said := self._recording and words_beside(self._recording):
             # Again, since events do not tell an interviewer's words from those that ASR made of a noise.
-            ours = self._transcribe(load_audio(self._recording))
+            ours = self._transcribe(samples := load_audio(self._recording))
             yield Row("WER on it, %", *(accuracy.word_error_rate([(said, heard)]) for heard in (ours, usual)))
+            yield from self._by_telephone("it", [Clip(samples, said)], [ours], [usual])
 
     def accuracy(self) -> Iterator[Row]:
         silero = self.models.silero
         for name, clean in (("clips", self._clips), ("short answers", short_answers(silero))):
-            for noise, clips in (
-                ("", clean),
-                (" at 10 dB SNR", [accuracy.in_noise(clip, 10) for clip in clean]),
-            ):
-                log.info("Transcribing %d %s%s.", len(clips), name, noise)
-                rates = (
-                    accuracy.word_error_rate((clip.words, transcribe(clip.samples)) for clip in clips)
-                    for transcribe in (self._transcribe, self._stock.transcribe_batched)
-                )
-                yield Row(f"WER on {len(clips)} {name}{noise}, %", *rates)
+            name, noisy = f"{len(clean)} {name}", [accuracy.in_noise(clip, 10) for clip in clean]
+            log.info("Transcribing %s.", name)
+            heard = self._hear(clean)
+            yield Row(f"WER on {name}, %", *(_wer(clean, texts) for texts in heard))
+            yield Row(f"WER on {name} at 10 dB SNR, %", *(_wer(clean, texts) for texts in self._hear(noisy)))
+            yield from self._by_telephone(name, clean, *heard)
         recalls = accuracy.quiet_recall(talk(self._clips, self._seconds), silero)
         yield Row("Speech found at -30 dB, % (usual: Silero alone)", *(100 * recall for recall in recalls))
+
+    def _by_telephone(self, name: str, clips: list[Clip], *direct: list[str]) -> Iterator[Row]:
+        heard = self._hear([Clip(accuracy.by_telephone(clip.samples), clip.words) for clip in clips])
+        yield Row(f"WER on {name} by telephone, %", *(_wer(clips, texts) for texts in heard))
+        kept = map(accuracy.words_kept, map(" ".join, heard), map(" ".join, direct))
+        yield Row(f"Words of {name} that are still heard by telephone, %", *kept)
+
+    def _hear(self, clips: list[Clip]) -> list[list[str]]:
+        """Lowtide's transcripts, and the usual assembly's."""
+        assemblies = (self._transcribe, self._stock.transcribe_batched)
+        return [[transcribe(clip.samples) for clip in clips] for transcribe in assemblies]
 
     def _transcribe(self, samples: Floats) -> str:
         said = find_utterances(self.models.silero, samples)
@@ -203,6 +212,10 @@ def run_bench(settings: Settings, load: Load, only: list[str], *, as_json: bool)
             table.add_row(row.figure, f"{row.lowtide:.1f}", "" if row.usual is None else f"{row.usual:.1f}")
         Console().print(table, "")
     print(report)
+
+
+def _wer(clips: list[Clip], heard: list[str]) -> float:
+    return accuracy.word_error_rate(zip((clip.words for clip in clips), heard, strict=True))
 
 
 def _ms(delays: list[float], share: float) -> float:

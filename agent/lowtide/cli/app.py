@@ -10,13 +10,16 @@ import typer
 
 from lowtide import __version__
 from lowtide.cli.flags import COLLECTOR, DEVICE, KIOSK, SERVE, Json, with_settings
-from lowtide.config import BROKER, MODEL, Settings
+from lowtide.config import BROKER, FHIR_MAX_ENTRIES, MODEL, Settings
 from lowtide.errors import LowtideError
 
 Data = Annotated[Path, typer.Option(help="A corpus's folder, or a CSV manifest.")]
 Column = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=HEADER", help='A manifest\'s column to use, such as score="PHQ-9 total".'),
+]
+NewPeople = Annotated[
+    bool, typer.Option("--new-people", help="With no record of the model's people: none of these is one.")
 ]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -96,12 +99,13 @@ def collect(settings: Settings) -> None:
 def export(
     settings: Settings,
     format: Annotated[Literal["csv", "excel", "fhir"], typer.Option(help="excel is CSV for Excel.")] = "csv",
+    max_entries: Annotated[int, typer.Option(min=1, max=10**9, help="In one FHIR batch.")] = FHIR_MAX_ENTRIES,
 ) -> None:
     """Print the latest result of each session."""
     with needs_extra("backend"):
         from lowtide.backend.export import print_export
 
-    print_export(settings, format)
+    print_export(settings, format, max_entries)
 
 
 @app.command()
@@ -139,6 +143,10 @@ def score(
     settings: Settings,
     paths: Annotated[list[str], typer.Argument(help="Recordings, transcripts, folders or manifests.")],
     speaker: Annotated[str | None, typer.Option(help="The person's name in a transcript.")] = None,
+    also: Annotated[
+        list[str] | None, typer.Option(help="Another name of theirs, such as a misspelling.")
+    ] = None,
+    other: Annotated[list[str] | None, typer.Option(help="A name that only looks like theirs.")] = None,
     channel: Annotated[
         str | None, typer.Option(help="Their channel: left, right or a number from 1.")
     ] = None,
@@ -154,10 +162,11 @@ def score(
     if csv and (json or explain or transcript):
         raise LowtideError("--csv prints only its rows. Leave out --json, --explain and --transcript.")
     from lowtide.cli.commands.score import Output, score_paths
-    from lowtide.offline.recordings import Person
+    from lowtide.transcripts.parties import Person
 
     output = Output("csv" if csv else "json" if json else "text", transcript, explain)
-    raise typer.Exit(0 if score_paths(settings, paths, Person(speaker, channel), output, column or ()) else 1)
+    person = Person(speaker, channel, tuple(also or ()), tuple(other or ()))
+    raise typer.Exit(0 if score_paths(settings, paths, person, output, column or ()) else 1)
 
 
 @app.command()
@@ -229,12 +238,15 @@ def evaluate(
     spoken: Annotated[Path | None, typer.Option(help="The open data's answers, read aloud.")] = None,
     eatd: Annotated[Path | None, typer.Option(help="EATD-Corpus, to try the default's voice on.")] = None,
     column: Column = None,
+    new_people: NewPeople = False,
 ) -> None:
     """Measure a bundle on people that it has not seen."""
     with needs_extra("lab"):
         from lowtide_lab.commands.evaluate import evaluate
 
-    evaluate(settings, data, out, card=card, spoken=spoken, eatd=eatd, columns=column or ())
+    evaluate(
+        settings, data, out, card=card, spoken=spoken, eatd=eatd, columns=column or (), new_people=new_people
+    )
 
 
 @app.command()
@@ -245,12 +257,13 @@ def calibrate(
     out: Annotated[Path | None, typer.Option(help="The new bundle's folder.")] = None,
     population: Annotated[str | None, typer.Option(help="Who these people are, for validated_on.")] = None,
     column: Column = None,
+    new_people: NewPeople = False,
 ) -> None:
     """Fit a bundle's probability and thresholds to your own labelled sessions."""
     with needs_extra("lab"):
         from lowtide_lab.commands.calibrate import calibrate
 
-    calibrate(settings, data, out, population, column or ())
+    calibrate(settings, data, out, population, column or (), new_people=new_people)
 
 
 @app.command()

@@ -5,7 +5,17 @@ from datetime import timedelta
 import sqlalchemy as sql
 
 from lowtide.backend.storage.audit import audit
-from lowtide.backend.storage.database import Database, alerts, commands, dead_letters, sessions, updates
+from lowtide.backend.storage.backfill import link_alerts
+from lowtide.backend.storage.database import (
+    Database,
+    alerts,
+    commands,
+    dead_letters,
+    is_simulated,
+    sessions,
+    updates,
+)
+from lowtide.backend.storage.repository import DIGEST_IN_ALERT
 from lowtide.protocol.messages import WITHDRAWN_SEQ, now, rfc3339
 
 _AT_ONCE = 1000  # so that arriving messages never wait long
@@ -18,9 +28,17 @@ def expire(database: Database, days: int | None) -> None:
     if days is None:
         return
     cut_off = _days_ago(days)
+    link_alerts(database)
+    # Staff need what is behind an alert until they have dealt with it. No person is behind a simulated one.
+    waiting = sql.not_(alerts.c.acknowledged) & ~is_simulated(alerts)
+    alerted = sql.exists().where(
+        waiting, alerts.c.session == sessions.c.session, alerts.c.device == sessions.c.device
+    )
+    unreadable = sql.select(sql.func.substr(alerts.c.event_id, 1, DIGEST_IN_ALERT)).where(waiting)
+    dealt_with = sql.func.substr(dead_letters.c.digest, 1, DIGEST_IN_ALERT).not_in(unreadable)
     # A withdrawal stays: it holds no result, and keeps late ones out.
     old = sql.select(sessions.c.device, sessions.c.session).where(
-        sessions.c.received < cut_off, sessions.c.seq != WITHDRAWN_SEQ
+        sessions.c.received < cut_off, sessions.c.seq != WITHDRAWN_SEQ, ~alerted
     )
     while True:
         with database.transaction() as connection:
@@ -33,8 +51,8 @@ def expire(database: Database, days: int | None) -> None:
                 connection.execute(one, keys)
             audit(connection, "Collector", "expire", f"{len(keys)} from before {cut_off}")
     with database.transaction() as connection:
-        connection.execute(alerts.delete().where(alerts.c.acknowledged, alerts.c.received < cut_off))
-        connection.execute(dead_letters.delete().where(dead_letters.c.received < cut_off))
+        connection.execute(alerts.delete().where(~waiting, alerts.c.received < cut_off))
+        connection.execute(dead_letters.delete().where(dead_letters.c.received < cut_off, dealt_with))
         connection.execute(commands.delete().where(commands.c.due.is_(None), commands.c.created < cut_off))
 
 

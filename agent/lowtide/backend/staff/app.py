@@ -79,19 +79,21 @@ def staff_app(
     def overview(me: Me) -> dict[str, Any]:
         with database.transaction() as connection:
             site = worklist.overview(connection)
-        return site | {"me": asdict(me), "connected": subscription.connected, "storing": storing()}
+        health = {"connected": subscription.connected, "storing": storing(), "ringing": notifier.ringing}
+        return site | health | {"me": asdict(me)}
 
     def mark(me: Me, device: str, event_id: str, *, acknowledged: bool) -> None:
-        time = rfc3339(now())
+        time, key = rfc3339(now()), {"device": device, "event_id": event_id}
         change = (
             alerts.update()
-            .filter_by(device=device, event_id=event_id, acknowledged=not acknowledged)
+            .filter_by(**key, acknowledged=not acknowledged)
             .values(acknowledged=acknowledged, acknowledgement=f"{time} {me.name}" if acknowledged else None)
             .values(due=time)
         )
         with database.transaction() as connection:
-            if not (alert := connection.execute(change.returning(alerts.c.session)).first()):
+            if not connection.execute(change).rowcount:
                 raise HTTPException(409, "A colleague has just done that.")
+            alert = connection.execute(alerts.select().filter_by(**key)).one()
             action = "acknowledge" if acknowledged else "reopen"
             audit(connection, me.name, action, f"{device}/{alert.session or ''}")
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from lowtide.backend.export import FORMATS
+from lowtide.backend.export import as_download
 from lowtide.backend.staff.login import Member
 from lowtide.backend.staff.requests import Id, Me, body
 from lowtide.backend.storage import repository, worklist
@@ -76,11 +76,11 @@ def result_routes(database: Database, subscription: Subscription) -> APIRouter:
     @routes.get("/export")
     @routes.post("/export")
     def export(me: Me, format: Literal["csv", "excel", "fhir"], search: Searched) -> StreamingResponse:
-        write, media_type, name = FORMATS[format]
         with database.transaction() as connection:
             audit(connection, me.name, "export", f"{format}: {_describe(search)}")
+        text, media_type, name = as_download(database, format, search.conditions())
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-        return StreamingResponse(write(database, search.conditions()), media_type=media_type, headers=headers)
+        return StreamingResponse(text, media_type=media_type, headers=headers)
 
     @routes.post("/withdraw", status_code=204)
     def withdraw(me: Me, device: Device, session: Id) -> None:

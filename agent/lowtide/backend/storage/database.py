@@ -1,5 +1,6 @@
 """The collector's tables, in SQLite or PostgreSQL."""
 
+import sqlite3
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from lowtide.errors import LowtideError
 
 FORMAT = 2  # also the name of the newest revision in migrations/versions
 UNSET_CLOCK = "2020"  # an earlier time comes from a device that has booted without one
+_OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT
 _MIGRATING = 7_461_193  # any number, for PostgreSQL's advisory lock
 
 metadata = sql.MetaData()
@@ -89,6 +91,11 @@ def search_key(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()[:128]
 
 
+def is_simulated(table: sql.Table) -> sql.ColumnElement[bool]:
+    """By the text of `body`, as old SQLite may lack JSON. Inside a string those quotes would be escaped."""
+    return table.c.body.contains('"simulated":true')
+
+
 class DatabaseDown(LowtideError):
     """It may pass."""
 
@@ -150,6 +157,11 @@ def _engine(text: str | None, create: bool) -> sql.Engine:
         return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise LowtideError(wrong)
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise LowtideError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the collector needs 3.24 or later. "
+            "Use a Python with a newer one, or give a PostgreSQL --database."
+        )
     if not (path := Path(str(url.database))).exists():
         if not create:
             raise LowtideError(f"{path} does not exist. Give the --database that `lowtide collect` writes.")

@@ -1,7 +1,7 @@
 """Writes messages so that their order, and how often they come, make no difference."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -34,7 +34,9 @@ from lowtide.protocol.messages import (
     rfc3339,
 )
 
+DIGEST_IN_ALERT = 16  # an unreadable alert's id starts with so much of its dead letter's digest
 _DEAD_LETTER_BYTES = 4096
+_VARIABLES = 900  # SQLite before 3.32 takes 999 in a statement
 _REORDERED = timedelta(seconds=30)
 _WRONG_CLOCK = timedelta(days=1)  # further ahead, a session would stay on top of the worklist
 _OF_THE_LATEST = ("seq", "body", "level", "subject_key")
@@ -76,6 +78,13 @@ def known_devices(database: Database) -> list[str]:
         return list(connection.scalars(sql.select(devices.c.device)))
 
 
+def unreadable_alert(packet: DeadLetter, digest: str, received: str) -> dict[str, Any]:
+    """Someone may be in danger all the same. The same bytes in a later minute are another alert."""
+    body = {"malformed": True, "time": received, "subject": packet.salvage("subject")}
+    device, event_id = packet.topic.split("/")[2][:64], f"{digest[:DIGEST_IN_ALERT]} {received[:16]}"
+    return _open_alert(device, event_id, packet.salvage("session"), json.dumps(body), received)
+
+
 class _Repository:
     """Rows are written in the order of their keys, so that two collectors do not deadlock."""
 
@@ -99,9 +108,10 @@ class _Repository:
         self._add_new(updates, points)
 
     def alerts(self, messages: list[Alert]) -> None:
-        self._add_new(
-            alerts, [self._open_alert(a.device, a.event_id, a.session, a.model_dump_json()) for a in messages]
-        )
+        rows = [
+            _open_alert(a.device, a.event_id, a.session, a.model_dump_json(), self._now) for a in messages
+        ]
+        self._add_new(alerts, rows)
 
     def replies(self, replies: list[DeviceReply]) -> None:
         """A withdrawal is due until it succeeds, and then stays done. Replies to others match no row."""
@@ -112,12 +122,8 @@ class _Repository:
             self._connection.execute(ours.values(answered))
 
     def devices(self, statuses: list[Health]) -> None:
-        if not statuses:
-            return
-        stored = sql.select(devices.c.device, devices.c.body).where(
-            devices.c.device.in_({status.device for status in statuses})
-        )
-        latest = {row.device: row.body for row in self._connection.execute(stored)}
+        stored = self._among(devices.select(), devices.c.device, {status.device for status in statuses})
+        latest = {row.device: row.body for row in stored}
         changed = {}
         for status in statuses:
             if not _overtaken(status.body, latest.get(status.device)):
@@ -152,18 +158,8 @@ class _Repository:
         self._add_new(dead_letters, rows)
         for key in self._withdrawn([key for packet in packets if (key := packet.result_of)]):
             self._erase(key)
-        unreadable = [self._unreadable_alert(p) for p in packets if p.topic.endswith("/alert") and p.payload]
-        self._add_new(alerts, unreadable)
-
-    def _unreadable_alert(self, packet: DeadLetter) -> dict[str, Any]:
-        """Someone may be in danger all the same. The same bytes in a later minute are another alert."""
-        body = {"malformed": True, "time": self._now, "subject": packet.salvage("subject")}
-        device, event_id = packet.topic.split("/")[2][:64], f"{packet.digest[:16]} {self._now[:16]}"
-        return self._open_alert(device, event_id, packet.salvage("session"), json.dumps(body))
-
-    def _open_alert(self, device: str, event_id: str, session: str | None, body: str) -> dict[str, Any]:
-        row = {"device": device, "event_id": event_id, "session": session, "body": body}
-        return row | {"received": self._now, "due": self._now, "acknowledged": False}
+        unreadable = [packet for packet in packets if packet.topic.endswith("/alert") and packet.payload]
+        self._add_new(alerts, [unreadable_alert(packet, packet.digest, self._now) for packet in unreadable])
 
     def _advance_sessions(self, messages: list[Risk | Questionnaire]) -> set[Key]:
         """Return the withdrawn. Their rows stay locked, so no other collector can slip a score in."""
@@ -190,13 +186,17 @@ class _Repository:
         return self._withdrawn(list(rows))
 
     def _withdrawn(self, among: list[Key]) -> set[Key]:
-        if not among:
-            return set()
         # By id alone: for a list of pairs, SQLite reads the whole table.
-        withdrawn = sql.select(sessions.c.device, sessions.c.session).where(
-            sessions.c.session.in_({session for _, session in among}), sessions.c.seq == WITHDRAWN_SEQ
-        )
-        return {(device, session) for device, session in self._connection.execute(withdrawn)} & set(among)
+        withdrawn = sql.select(sessions.c.device, sessions.c.session).where(sessions.c.seq == WITHDRAWN_SEQ)
+        found = self._among(withdrawn, sessions.c.session, {session for _, session in among})
+        return {(row.device, row.session) for row in found} & set(among)
+
+    def _among(
+        self, query: "sql.Select[*tuple[Any, ...]]", column: sql.Column[str], values: set[str]
+    ) -> Iterator[sql.Row[Any]]:
+        listed = list(values)
+        for start in range(0, len(listed), _VARIABLES):
+            yield from self._connection.execute(query.where(column.in_(listed[start : start + _VARIABLES])))
 
     def _erase(self, key: Key) -> None:
         self._connection.execute(updates.delete().where(_is(updates, key)))
@@ -207,6 +207,11 @@ class _Repository:
         if rows:
             rows.sort(key=lambda row: [row[column.name] for column in table.primary_key])
             self._connection.execute(self._insert(table).on_conflict_do_nothing(), rows)
+
+
+def _open_alert(device: str, event_id: str, session: str | None, body: str, received: str) -> dict[str, Any]:
+    row = {"device": device, "event_id": event_id, "session": session, "body": body}
+    return row | {"received": received, "due": received, "acknowledged": False}
 
 
 def _overtaken(body: str | None, by: str | None) -> bool:

@@ -14,6 +14,7 @@ from lowtide.backend.storage.database import (
     dead_letters,
     devices,
     gaps,
+    is_simulated,
     notifiers,
     search_key,
     sessions,
@@ -71,12 +72,11 @@ def overview(connection: sql.Connection) -> Row:
         return connection.execute(sql.select(sql.func.count()).select_from(query.subquery())).scalar_one()
 
     waiting = alerts.select().filter_by(acknowledged=False)
+    real_and_newest_first = (is_simulated(alerts), alerts.c.received.desc(), alerts.c.event_id)
     seen = alerts.select().where(alerts.c.acknowledgement.is_not(None))
     return {
         "now": rfc3339(now()),
-        "alerts": _rows(
-            connection, waiting.order_by(alerts.c.received.desc(), alerts.c.event_id).limit(_ALERTS)
-        ),
+        "alerts": _rows(connection, waiting.order_by(*real_and_newest_first).limit(_ALERTS)),
         "open_alerts": count(waiting),
         "acknowledged": _rows(
             connection, seen.order_by(alerts.c.acknowledgement.desc()).limit(_ACKNOWLEDGED)
@@ -130,6 +130,7 @@ def _visits(connection: sql.Connection, risk: Row, *conditions: sql.ColumnElemen
     if not risk["subject"]:
         return []
     query = _NEWEST_FIRST.filter_by(subject_key=search_key(risk["subject"])).where(*conditions)
+    query = query.where(is_simulated(sessions) if risk.get("simulated") else ~is_simulated(sessions))
     # Search ignores case, but two pseudonyms that differ only in case may be two people.
     return [row for row in _sessions(connection, query.limit(_VISITS)) if row["subject"] == risk["subject"]]
 

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import secrets
-import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -14,11 +13,12 @@ import numpy as np
 from lowtide import client
 from lowtide.audio import RATE, Floats
 from lowtide.bench.live.footprint import daemon_process, hush
-from lowtide.config import Settings
+from lowtide.config import Settings, free_port
+from lowtide.device.sessions.capacity import TALKING
 from lowtide.mqtt.broker import Broker
 from lowtide.speech.endpointing import Utterance
 
-TALKING, BEFORE_FLUSH_S = 0.4, 0.2
+BEFORE_FLUSH_S = 0.2
 _PACKET = RATE // 50  # as a telephone sends
 _SHORTEST_PAUSE_S = 0.7
 _LEAD_OUT = 3 * 512  # the silence that an utterance's samples end with
@@ -78,8 +78,7 @@ class Server:
 
 @contextmanager
 def server_process(settings: Settings, broker: Broker, callers: int) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port, token = probe.getsockname()[1], secrets.token_hex()
+    port, token = free_port(), secrets.token_hex()
     own = {"host": "127.0.0.1", "port": port, "api_token": token, "max_sessions": callers}
     with daemon_process(settings, broker, "serve", **own) as process:
         yield Server(process.pid, f"ws://127.0.0.1:{port}", token)

@@ -16,12 +16,16 @@ from lowtide.bench.clips import saved
 from lowtide.bench.usual import StockWhisper
 from lowtide.config import Settings
 from lowtide.device.daemon import Daemon
+from lowtide.device.sessions.session import Session
 from lowtide.inference.graph import Graph
 from lowtide.mqtt.broker import Broker
 from lowtide.mqtt.connection import Connection
-from lowtide.protocol.messages import new_id, topic
+from lowtide.protocol.levels import Assessment
+from lowtide.protocol.messages import Consent, ModelInfo, new_id, topic
 from lowtide.speech.endpointing import Endpointer
 from lowtide.speech.vad import VoiceActivity
+
+_NO_MODEL = ModelInfo(id="none", thresholds=(0, 1), validated_on=None)
 
 
 class Stopwatch:
@@ -74,14 +78,17 @@ def usual_delays(whisper: StockWhisper, silero: Graph, broker: Broker, samples: 
         closing(Stopwatch(broker)) as watch,
     ):
         connection.connect()
+        session = Session(watch.device, _NO_MODEL, Consent(source="operator"))
+        session.simulated = True
         source = Playback(saved(samples, folder))
         source.open(resume=False)
         watch.began = time.monotonic()
         while (block := source.read(1)) and not block.last:
             for utterance in filter(None, map(endpointer.add, activity.feed(block.samples))):
                 whisper.transcribe(utterance.samples)
-                connection.publish(
-                    topic(watch.device, "risk"),
-                    json.dumps({"audio_end_s": utterance.end / RATE, "final": False}),
-                )
+                risk = session.begin().model_copy(update={"audio_end_s": utterance.end / RATE})
+                connection.publish(topic(watch.device, "risk"), risk.model_dump_json())
+        connection.publish(
+            topic(watch.device, "risk"), session.end("end_of_input", Assessment()).model_dump_json()
+        )
     return watch.delays

@@ -35,15 +35,16 @@ export function showUrgent(faults) {
 
 function banners({ site: fault, view }) {
   const banner = (key, text, action) => h("p", { "data-key": key }, h("span", {}, text), action);
-  const { connected = true, storing = true, notifiers = [], gaps = [] } = desk.site ?? {};
+  const { connected = true, storing = true, ringing = true, notifiers = [], gaps = [] } = desk.site ?? {};
   const stale = "What this page shows is out of date, and new alerts will not appear.";
   return [
     fault && banner("fault", fault.status === 503 ? `${fault.message} ${stale}` : `This page has lost the collector. ${stale}`),
     !fault && !connected && banner("broker", "The collector has lost the broker. No alert or result arrives until it is back."),
     !fault && !storing && banner("database", "The collector cannot write to its database. New alerts and results wait, and do not appear here. Tell whoever runs it."),
+    !fault && storing && !ringing && banner("ringing", "The collector cannot ring for alerts, because its database fails. Watch this page, and tell whoever runs it."),
     !fault && view && view.status !== 401 && banner("view", `The view below is out of date. ${view.message}`),
     notifiers.filter((notifier) => notifier.fault).map(({ name, tried, fault }) =>
-      banner(name, `Notifier ${name} failed (${when(tried)}), so alerts may ring nobody. Watch this page. ${fault}`)),
+      banner(name, `Notifier ${name} failed (${when(tried)}), so staff may not be rung for an alert. Watch this page. ${fault}`)),
     gaps.map(({ id, cause, since, until }) => banner(id, since
       ? `Alerts and results from about ${when(since)} to ${when(until)} may be missing. ${GAPS[cause]} Please check on the people who used a device in that gap.`
       : `This database is new. Alerts and results from before it began (${when(until)}) are not in it. If it replaces another, tell whoever runs the collector.`,
@@ -76,7 +77,8 @@ const headline = (alert) => (alert.malformed ? "Unreadable alert" : alert.simula
 function alertRow(alert, open) {
   const { device, event_id } = alert;
   const acknowledge = ({ currentTarget }) => settling(currentTarget) || act("acknowledge", { device, event_id });
-  const advice = alert.malformed ? "It may be about self-harm. Please check who was there." : "Please check on this person.";
+  const advice = alert.malformed ? "It may be about self-harm. Please check who was there."
+    : alert.simulated ? "Nobody needs help." : "Please check on this person.";
   return h("li", { "data-key": keyOf(alert), class: open && "open" },
     h("p", {}, h("strong", {}, `${headline(alert)}: ${who(alert)}`), ` at ${device}. ${when(alert.time)}. `,
       open ? advice : alert.acknowledged && acknowledgedBy(alert)),

@@ -73,7 +73,7 @@ async function download({ currentTarget: pressed }) {
   try {
     const response = await request("api/export", { query: { format }, body: search(), patient: true });
     const href = URL.createObjectURL(await response.blob());
-    h("a", { href, download: `lowtide.${format === "fhir" ? "json" : "csv"}` }).click();
+    h("a", { href, download: response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1] }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   } catch (error) {
     tell("Nothing was exported", error.message);

@@ -8,8 +8,7 @@ import sqlalchemy as sql
 from alembic import op
 from sqlalchemy import Boolean, Column, Text
 
-from lowtide.backend.storage.database import UNSET_CLOCK, search_key
-from lowtide.protocol.messages import check_in_code
+from lowtide.backend.storage.backfill import search_columns
 
 revision, down_revision = "2", "1"
 
@@ -40,7 +39,7 @@ def upgrade() -> None:
             op.add_column(f"lowtide_{table}", Column(name, Text))
     bytewise = Text().with_variant(Text(collation="C"), "postgresql")
     op.add_column("lowtide_sessions", Column("subject_key", bytewise))
-    _fill("sessions", _of_session)
+    _fill("sessions", search_columns)
     _fill("alerts", lambda row, alert: {"session": alert["session"], "due": row.received})
     for name, columns in _INDEXES.items():
         op.create_index(f"lowtide_{name}", f"lowtide_{name.partition('_')[0]}", columns)
@@ -52,16 +51,6 @@ def _create(name: str, keys: str, texts: str, *others: Column[Any]) -> None:
         Column(column, Text, primary_key=column in keys.split()) for column in f"{keys} {texts}".split()
     )
     op.create_table(f"lowtide_{name}", *columns, *others)
-
-
-def _of_session(row: sql.Row[Any], risk: dict[str, Any]) -> dict[str, Any]:
-    time = risk.get("time", "")
-    return {
-        "started": time if UNSET_CLOCK < time < row.received else row.received,
-        "code": check_in_code(row.session),
-        "level": risk.get("level"),
-        "subject_key": risk.get("subject") and search_key(risk["subject"]),
-    }
 
 
 def _fill(name: str, values: Callable[[sql.Row[Any], dict[str, Any]], dict[str, Any]]) -> None:
