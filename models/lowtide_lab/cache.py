@@ -1,9 +1,9 @@
-"""The lab's one cache. A value is kept under its inputs and a digest of the source code that made it."""
+"""The lab's cache. A value is kept under its inputs and a digest of the source code that made it."""
 
 import ast
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,12 +15,26 @@ Value = TypeVar("Value")
 
 
 class Cache:
-    def __init__(self, cache_dir: Path) -> None:
-        self.folder = cache_dir / "lab"
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
+    def __init__(self, folder: Path, secret: str = "") -> None:
+        self.folder, self._secret = folder, secret
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold transcripts
 
-    def path(self, maker: Callable[..., Any], key: object) -> Path:
-        return self.folder / f"{maker.__name__}-{joblib.hash((source_digest(maker.__module__), key))}.pkl"
+    def path(self, maker: Callable[..., Any], key: object, source: object = None) -> Path:
+        """`source` is the one input that the value comes from, if there is only one."""
+        digest = self._digest((source_digest(maker.__module__), key))
+        return self.folder / f"{maker.__name__}-{digest}-{self._digest(source)}.pkl"
+
+    def keep_only(self, sources: Iterable[object]) -> None:
+        """If an input has gone since the last call, erase all that may come from it."""
+        listed, present = self.folder / "inputs.txt", set(map(self._digest, sources))
+        if listed.exists() and not present.issuperset(listed.read_text().split()):
+            for path in self.folder.iterdir():
+                if path.stem.rpartition("-")[2] not in present:
+                    path.unlink(missing_ok=True)
+        listed.write_text("\n".join(sorted(present)))
+
+    def _digest(self, value: object) -> str:
+        return str(joblib.hash((self._secret, value)))
 
     def call(self, function: Callable[..., Value], *arguments: Any, key: object = None) -> Value:
         """`function(*arguments)`, computed once. `key` stands in for arguments that are unfit to hash."""

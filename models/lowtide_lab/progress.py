@@ -7,6 +7,9 @@ from typing import TypeVar
 
 import rich.progress
 from rich.console import Console
+from rich.markup import escape
+
+from lowtide.errors import printable
 
 Item = TypeVar("Item")
 _LINE_EVERY_S = 30
@@ -14,8 +17,9 @@ _LINE_EVERY_S = 30
 
 def track(items: Iterable[Item], doing: str, total: int | None = None) -> Iterator[Item]:
     total = len(items) if isinstance(items, Sized) else total
+    doing = printable(doing)  # it may name a file
     if sys.stderr.isatty():
-        yield from rich.progress.track(items, doing, total, console=Console(stderr=True))
+        yield from rich.progress.track(items, escape(doing), total, console=Console(stderr=True))
         return
     told = -float("inf")
     for done, item in enumerate(items):

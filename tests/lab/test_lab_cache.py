@@ -39,12 +39,12 @@ def test_features_are_extracted_again_only_when_their_code_changes(
     edited, line, extractions, models, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(extractor, "_models", lambda *_: models)
-    features = extractor.FeatureExtractor(Settings(cache_dir=tmp_path), Bundle.open(DEFAULT_BUNDLE))
+    features = extractor.FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE), cache.Cache(tmp_path))
     features.extract([Typed(("I sleep badly.",))], "")
     edit(monkeypatch, edited, line)
     ((turn,),) = features.extract([Typed(("I sleep badly.",))], "")
     assert turn.text == "I sleep badly."
-    assert len(list((tmp_path / "lab").iterdir())) == extractions
+    assert len(list(tmp_path.iterdir())) == extractions
 
 
 @pytest.mark.parametrize(("edited", "stale"), [(text_encoders, True), (examples, True), (comparison, False)])

@@ -9,13 +9,14 @@ import numpy as np
 
 from lowtide.bundle.manifest import CARD, FILES, Bundle, Manifest
 from lowtide.config import Settings
-from lowtide.errors import LowtideError
+from lowtide.errors import LowtideError, printable
 from lowtide_lab.commands.outputs import new_bundle, unused
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.metrics import Outcomes, measure
 from lowtide_lab.evaluation.reports.card import model_card
 from lowtide_lab.features.extractor import FeatureExtractor, bundle_for
 from lowtide_lab.networks.scorer import OfflineScorer
+from lowtide_lab.study import Study
 from lowtide_lab.training.bundle.history import History, digest, fingerprints, warn_of_known
 from lowtide_lab.training.calibration import Scored, calibrated_on
 from lowtide_lab.training.cross_validation import require_both_kinds
@@ -25,17 +26,28 @@ _LONGEST_NAME = 100
 
 
 def calibrate(
-    settings: Settings, data: Path, out: Path | None, population: str | None, columns: Sequence[str] = ()
+    settings: Settings,
+    data: Path,
+    out: Path | None,
+    population: str | None,
+    columns: Sequence[str] = (),
+    *,
+    new_people: bool = False,
 ) -> None:
     bundle = bundle_for(settings, corpus := read_corpus(data, columns))
-    history, scorer = History.read(bundle.folder), OfflineScorer.of(bundle)
+    study, scorer = Study(data, settings.cache_dir), OfflineScorer.of(bundle)
+    history = History.read(bundle.folder)
+    history.calibrated_record = None  # the fit to those people is replaced
+    history = history.with_people(study, are_new=new_people)
     warn_of_known(trained := history.trained_among(corpus.visits))
     visits = [visit for visit in corpus.visits if visit.person not in trained]
     require_both_kinds(visits, _FEWEST, "that the model was not trained on")
 
     out = out or unused(Path("bundles") / f"{bundle.manifest.name}-calibrated")
     with new_bundle(out) as folder:
-        people = FeatureExtractor(settings, bundle).sessions(visits, "Hearing the sessions")
+        people = FeatureExtractor(settings, bundle, study.cache(corpus)).sessions(
+            visits, "Hearing the sessions"
+        )
         scored = [(s, p) for s in people if (p := scorer.predict(s.turns)).assessed]
         require_both_kinds([session.visit for session, _ in scored], _FEWEST, "got a score")
         auc = measure(Outcomes.of(scored, corpus.scale), "auc")["auc"]
@@ -55,14 +67,14 @@ def calibrate(
         manifest = Bundle.seal(folder, manifest).manifest
         history.calibrated_on, history.scale = sorted(set(map(digest, visits))), corpus.scale
         history.calibrated_prints = fingerprints(visits)
-        history.write(folder)
+        history.write(folder, study)
         measured = (
             f"AUC {auc} on {validated_on}, whom it does not recognise from its training by "
             f"{history.known_by}. {len(people) - len(scored)} of {len(people)} sessions got no score, "
             f"and were left out. {anxiety}"
         )
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
-    print(f"{manifest.id} is in {out}, with thresholds {manifest.thresholds}. {measured}")
+    print(printable(f"{manifest.id} is in {out}, with thresholds {manifest.thresholds}. {measured}"))
 
 
 def _with_sound_anxiety(fitted: Manifest, scored: list[Scored]) -> tuple[Manifest, str]:

@@ -18,14 +18,16 @@ from lowtide.features.text_encoder import Sentence
 from lowtide.features.turn import Turn
 from lowtide.transcripts.sentences import count_words
 from lowtide_lab.commands.outputs import vacant, writable
+from lowtide_lab.corpora.open_data import is_open_data
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.corpora.tables.posts import names_depression, read_posts
 from lowtide_lab.dataset import Corpus, Recorded, Typed, Visit
 from lowtide_lab.evaluation.benchmark import Cohort, Cost, benchmark
 from lowtide_lab.evaluation.metrics import Outcomes
 from lowtide_lab.evaluation.reports.comparison import Entry, OnPosts, write_comparison
-from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
+from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, Sessions
 from lowtide_lab.recipe import Recipe
+from lowtide_lab.study import Study
 from lowtide_lab.training.bundle.assemble import draft_bundle
 from lowtide_lab.training.cross_validation import Split, require_both_kinds, split_by_person
 
@@ -64,7 +66,7 @@ class _Comparison:
         self._corpus = read_corpus(options.data, options.columns, or_posts=True)
         self._only_posts = self._corpus.visits[0].condition is not None
         self._hear_with = Recipe.read(options.hear_with) if options.hear_with else None
-        self._default = FeatureExtractor(settings, Bundle.open(DEFAULT_BUNDLE))
+        self._extractors: dict[Path, FeatureExtractor] = {}
         self._posts = cache(self._read_posts)
 
     def measure(self, recipe: Recipe) -> Entry:
@@ -79,7 +81,7 @@ class _Comparison:
         if network and network.words != "none" and (path := self._posts_of(recipe)):
             posts = self._posts(path)
             others = people.tested if people and names_depression(posts.corpus) else []
-            scores = benchmark(self._default, recipe, posts, others)
+            scores = benchmark(self._default(self._keeper(posts, others)), recipe, posts, others)
             entry.on_posts, entry.cost = OnPosts.of(posts, scores), entry.cost or scores.cost
             if scores.transferred is not None:
                 entry.transferred = Outcomes.ranked(others, scores.transferred)
@@ -89,6 +91,20 @@ class _Comparison:
             entry.on_paired, cost = self._cross_validate(paired, self._paired)
             entry.cost = entry.cost or cost
         return entry
+
+    def _default(self, corpus: Corpus) -> FeatureExtractor:
+        """With the cache of that corpus's own study."""
+        if corpus.path not in self._extractors:
+            kept = Study(corpus.path, self._settings.cache_dir).cache(corpus)
+            self._extractors[corpus.path] = FeatureExtractor(
+                self._settings, Bundle.open(DEFAULT_BUNDLE), kept
+            )
+        return self._extractors[corpus.path]
+
+    def _keeper(self, posts: Cohort, others: Sessions) -> Corpus:
+        """What comes of both posts and people stays with the people, unless only the posts are private."""
+        is_open = is_open_data(self._options.data)
+        return self._corpus if (not self._options.posts if is_open else others) else posts.corpus
 
     @cached_property
     def _people(self) -> Cohort | None:
@@ -106,10 +122,10 @@ class _Comparison:
             )
         require_both_kinds(corpus.visits, _FOLDS, "to compare on")
         with tempfile.TemporaryDirectory() as folder:
-            extractor = self._default
+            extractor = self._default(corpus)
             if hear_with:
                 draft = draft_bundle(extractor.cache, hear_with, self._options.data, Path(folder))
-                extractor = FeatureExtractor(self._settings, draft)
+                extractor = FeatureExtractor(self._settings, draft, extractor.cache)
             people = extractor.sessions(corpus.visits, f"Hearing {corpus.name}")
         return Cohort(corpus, people, self._splits(people))
 
@@ -126,14 +142,14 @@ class _Comparison:
         return None
 
     def _read_posts(self, path: Path) -> Cohort:
-        corpus, rng = read_posts(path), random.Random(self._options.seed)
+        corpus, rng = replace(read_posts(path), path=path), random.Random(self._options.seed)
         visits = rng.sample(corpus.visits, min(self._options.most_posts, len(corpus.visits)))
         require_both_kinds(visits, _FOLDS, f"in {path.name}")
         people = list(map(_opening_of, visits))
         return Cohort(corpus, people, self._splits(people)[:1])
 
     def _cross_validate(self, recipe: Recipe, cohort: Cohort) -> tuple[Outcomes, Cost]:
-        scores = benchmark(self._default, recipe, cohort)
+        scores = benchmark(self._default(cohort.corpus), recipe, cohort)
         return Outcomes.ranked(cohort.tested, scores.logits), scores.cost
 
 

@@ -26,6 +26,7 @@ from lowtide_lab.evaluation.reports.pages import html_page, markdown
 from lowtide_lab.evaluation.reports.predictions import write_predictions
 from lowtide_lab.evaluation.reports.results import READING, Group, Results
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures, bundle_for
+from lowtide_lab.study import Study
 from lowtide_lab.training.bundle.history import History
 
 _LEVELS = ("lower", "indeterminate", "elevated", "unassessed")
@@ -53,23 +54,25 @@ def evaluate(
     spoken: Path | None,
     eatd: Path | None,
     columns: Sequence[str] = (),
+    new_people: bool = False,
 ) -> None:
     torch.set_num_threads(settings.threads)
     published = History.read(Bundle.open(settings.bundle or DEFAULT_BUNDLE).folder).recipe.network is not None
     bundle = bundle_for(
         settings, corpus := require_two_classes(read_corpus(data, columns, or_posts=published))
     )
-    manifest, history = bundle.manifest, History.read(bundle.folder)
+    manifest, study = bundle.manifest, Study(data, settings.cache_dir)
+    history = History.read(bundle.folder).with_people(study, are_new=new_people)
     out = writable(out or vacant(Path("reports") / manifest.id))
     card_folders = [out, writable(bundle.folder)] if card else [out]
 
-    holdout = Holdout.arrange(FeatureExtractor(settings, bundle), corpus)
+    holdout = Holdout.arrange(FeatureExtractor(settings, bundle, study.cache(corpus)), corpus, history)
     predictions = holdout.predict(holdout.people)
     outcomes = Outcomes.of(predictions, corpus.scale)
     checks = []
     if history.recipe.open_data and all((data / name).is_dir() for name in _OPEN):
         checks = [*word_checks(holdout), *consultation_checks(holdout), *speech_checks(holdout, spoken)]
-        checks += voice_checks(holdout, history.recipe, eatd)
+        checks += voice_checks(holdout, history.recipe, eatd, settings.cache_dir)
     compared = modalities(holdout) | baselines(holdout.splits, corpus.scale, manifest.language)
     known = history.anxiety_trained_among(corpus.visits)
     rated = Outcomes.of_anxiety([pair for pair in predictions if pair[0].visit.person not in known])

@@ -9,7 +9,6 @@ import torch
 from lowtide.bundle.manifest import CARD
 from lowtide.config import Settings
 from lowtide.errors import LowtideError
-from lowtide_lab.cache import Cache
 from lowtide_lab.commands.outputs import new_bundle, unused
 from lowtide_lab.corpora.open_data import short_answers
 from lowtide_lab.corpora.read import read_corpus
@@ -20,6 +19,7 @@ from lowtide_lab.evaluation.validation import Validation
 from lowtide_lab.features.extractor import FeatureExtractor, keeper_of
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.recipe import EncoderRecipe, Recipe
+from lowtide_lab.study import Study
 from lowtide_lab.training.bundle.assemble import draft_bundle, finish_bundle
 from lowtide_lab.training.bundle.history import History, digest, digest_labels, fingerprints
 from lowtide_lab.training.calibration import calibrated_on
@@ -49,9 +49,10 @@ def train(
         encoder = EncoderRecipe(model=keeper.manifest.encoder, hypothesis=keeper.manifest.hypothesis)
         recipe = recipe.model_copy(update={"encoder": encoder})
     out = out or unused(Path("bundles") / recipe.name)
+    study = Study(data, settings.cache_dir)
     with new_bundle(out) as folder:
-        draft = draft_bundle(Cache(settings.cache_dir), recipe, data, folder)
-        extractor, scorer = FeatureExtractor(settings, draft), OfflineScorer.of(draft)
+        draft = draft_bundle(cache := study.cache(corpus), recipe, data, folder)
+        extractor, scorer = FeatureExtractor(settings, draft, cache), OfflineScorer.of(draft)
         people = extractor.sessions(
             [v for v in corpus.visits if everyone or not v.is_test], "Hearing the corpus"
         )
@@ -95,7 +96,7 @@ def train(
             trained_on=sorted({digest(session.visit) for session in people}),
             trained_prints=fingerprints(visits) + (inherited or []),
         )
-        history.write(folder)
+        history.write(folder, study)
         (folder / CARD).write_text(model_card(manifest, history, measured), "utf-8")
     print(f"{manifest.id} is in {out}. Its cross-validated AUC is {history.left_out_auc}.")
     if not manifest.self_harm:

@@ -32,8 +32,8 @@ class Holdout:
     scorers: list[OfflineScorer]
 
     @classmethod
-    def arrange(cls, extractor: FeatureExtractor, corpus: Corpus) -> Self:
-        history, scorer = History.read(extractor.bundle.folder), OfflineScorer.of(extractor.bundle)
+    def arrange(cls, extractor: FeatureExtractor, corpus: Corpus, history: History) -> Self:
+        scorer = OfflineScorer.of(extractor.bundle)
         recipe, trained = history.recipe, history.trained_among(corpus.visits)
         seen = trained | history.calibrated_among(corpus.visits)
         people = extractor.sessions(corpus.visits, "Hearing the corpus")

@@ -45,8 +45,8 @@ Sessions = Sequence[SessionFeatures]
 class FeatureExtractor:
     """The features do not depend on the bundle's voice network, fusion or thresholds."""
 
-    def __init__(self, settings: Settings, bundle: Bundle) -> None:
-        self.bundle, self.cache, self._workers = bundle, Cache(settings.cache_dir), settings.threads
+    def __init__(self, settings: Settings, bundle: Bundle, cache: Cache) -> None:
+        self.bundle, self.cache, self._workers = bundle, cache, settings.threads
         self._settings = settings.model_copy(update={"bundle": bundle.folder, "threads": 1, "whisper": None})
 
     @property
@@ -55,7 +55,7 @@ class FeatureExtractor:
 
     def extract(self, inputs: Sequence[Input], doing: str) -> list[list[Turn]]:
         """Return each input's turns."""
-        paths = [self.cache.path(_extract, (self._fingerprint(item), item)) for item in inputs]
+        paths = [self.cache.path(_extract, self._fingerprint(item), item) for item in inputs]
         if missing := {path: item for path, item in zip(paths, inputs, strict=True) if not path.exists()}:
             _ = self.models  # prepared once, before the workers would race to
             worth_it = sum(5 if isinstance(item, Recorded) else 1 for item in missing.values()) > 8

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import shutil
 from dataclasses import replace
 
@@ -18,7 +19,6 @@ from lowtide.features.voice import describe_voice
 from lowtide.pipeline import Pipeline
 from lowtide.sample import SCRIPT
 from lowtide.speech.endpointing import find_utterances
-from lowtide_lab.cache import Cache
 from lowtide_lab.commands.calibrate import calibrate
 from lowtide_lab.commands.evaluate import evaluate
 from lowtide_lab.commands.train import train
@@ -29,7 +29,7 @@ from lowtide_lab.evaluation.ablations import _words_dropped
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.features.extractor import FeatureExtractor, SessionFeatures
 from lowtide_lab.networks.scorer import OfflineScorer
-from lowtide_lab.training.bundle.history import History, digest, digest_labels
+from lowtide_lab.training.bundle.history import History, digest, digest_labels, fingerprints
 from lowtide_lab.training.cross_validation import emptied_if_not_alone
 from rig import DATA, ROOT, lowtide
 
@@ -52,9 +52,15 @@ def write_manifest(path, each, is_test=0, labels=None, site=""):
     return path
 
 
-def run_evaluate(bundle, manifest, out):
-    evaluate(Settings(bundle=bundle), manifest, out, card=False, spoken=None, eatd=None)
+def run_evaluate(bundle, manifest, out, **options):
+    evaluate(Settings(bundle=bundle), manifest, out, card=False, spoken=None, eatd=None, **options)
     return json.loads((out / "results.json").read_text())
+
+
+def digests_in(bundle, manifest):
+    visits = read_corpus(manifest).visits
+    guesses = {*map(digest, visits), *fingerprints(visits), digest_labels(v for v in visits if not v.is_test)}
+    return guesses & set(re.findall(r"\w+", (bundle / "training.json").read_text()))
 
 
 def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
@@ -62,6 +68,9 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     trained = lowtide("train", RECIPE, "--data", manifest, "--out", bundle)
     assert trained.returncode == 0, trained.stderr
     assert Bundle.open(bundle).manifest.anxiety == Bundle.open(DEFAULT_BUNDLE).manifest.anxiety
+
+    assert not digests_in(bundle, manifest)
+    assert "| Trained on | 16 people" in (bundle / "model-card.md").read_text()
 
     finals = [
         json.loads(line)
@@ -83,7 +92,8 @@ def test_a_trained_bundle_scores_and_is_evaluated_on_others_only(tmp_path):
     found = [predicted[f"depressed-{index}"]["level"] == "elevated" for index in range(4)]
     assert results["metrics"]["sensitivity"] == {"value": sum(found) / 4, "low": None, "high": None}
 
-    renamed = write_manifest(tmp_path / "renamed.csv", 12, site="new ")
+    (tmp_path / "elsewhere").mkdir()
+    renamed = write_manifest(tmp_path / "elsewhere" / "renamed.csv", 12, site="new ")
     assert (
         run_evaluate(bundle, renamed, tmp_path / "renamed")["sessions"] == 8
     )  # it knows the rest by their words
@@ -137,18 +147,20 @@ def test_a_recording_of_two_people_teaches_nothing(models, speech):
     assert not learned_from(load_audio(DATA / "clinician.opus"), alone)
 
 
-def test_people_who_are_left_out_for_their_ids_are_counted_whatever_the_tables_name(tmp_path, caplog):
+def test_people_who_are_left_out_for_their_ids_are_counted_whatever_the_tables_name(
+    tmp_path, caplog, lab_cache
+):
     corpus = read_corpus(write_manifest(tmp_path / "site.csv", 3))
-    history = History.read(bundle := shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle"))
+    history = History.read(DEFAULT_BUNDLE)
+    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE), lab_cache)
     history.corpus, history.trained_on = corpus.name, [digest(corpus.visits[0])]
     for labels, warns in ((digest_labels(corpus.visits[:1]), False), ("another site's", True)):
-        history.model_copy(update={"labels": labels}).write(bundle)
-        Holdout.arrange(FeatureExtractor(Settings(), Bundle.open(bundle)), corpus)
+        Holdout.arrange(extractor, corpus, history.model_copy(update={"labels": labels}))
         assert ("Left out 1 " in caplog.text) == warns
 
 
-def test_answers_keep_their_questions_when_words_are_dropped():
-    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE))
+def test_answers_keep_their_questions_when_words_are_dropped(lab_cache):
+    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE), lab_cache)
     visit = Visit("ana", Typed(("Yes, every day.",), ("Have you been feeling down?",)), True)
     people = extractor.sessions([visit], "Reading")
     (whole,), (thinned,) = (
@@ -157,11 +169,14 @@ def test_answers_keep_their_questions_when_words_are_dropped():
     assert thinned.sentences[0].features == pytest.approx(whole.sentences[0].features)
 
 
-def test_anxiety_that_was_not_calibrated_is_evaluated_as_it_is(tmp_path):
+def test_anxiety_that_was_not_calibrated_is_evaluated_as_it_is(tmp_path, lab_cache):
     corpus = read_corpus(write_manifest(tmp_path / "site.csv", 6))
-    history = History.read(folder := shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle"))
-    history.model_copy(update={"calibrated_on": list(map(digest, corpus.visits))}).write(folder)
-    holdout = Holdout.arrange(FeatureExtractor(Settings(), bundle := Bundle.open(folder)), corpus)
+    history = History.read(DEFAULT_BUNDLE).model_copy(
+        update={"calibrated_on": list(map(digest, corpus.visits))}
+    )
+    holdout = Holdout.arrange(
+        FeatureExtractor(Settings(), bundle := Bundle.open(DEFAULT_BUNDLE), lab_cache), corpus, history
+    )
     assert all(scorer.manifest.anxiety == bundle.manifest.anxiety for scorer in holdout.scorers)
 
 
@@ -174,7 +189,32 @@ def test_calibration_names_its_population_and_changes_the_id(tmp_path, capsys):
     assert calibrated.id != default.id
     assert calibrated.sha256 == default.sha256
     assert calibrated.anxiety != default.anxiety
+    assert not digests_in(tmp_path / "bundle", manifest)
     assert "other folds" in run_evaluate(tmp_path / "bundle", manifest, tmp_path / "report")["method"]
+
+
+def test_an_older_bundle_keeps_its_people_out_and_calibration_takes_them_out_of_it(tmp_path):
+    manifest, old = (
+        write_manifest(tmp_path / "site.csv", 30),
+        shutil.copytree(DEFAULT_BUNDLE, tmp_path / "old"),
+    )
+    known = [visit for visit in read_corpus(manifest).visits if visit.person.endswith(("-0", "-1"))]
+    written = json.loads((old / "training.json").read_text())  # in the form of 0.2.0
+    written["recipe"]["open_data"] = False
+    written |= {"trained_on": list(map(digest, known)), "trained_prints": fingerprints(known)}
+    (old / "training.json").write_text(json.dumps(written))
+    few = write_manifest(tmp_path / "few.csv", 5)
+    assert run_evaluate(old, few, tmp_path / "report")["sessions"] == 6
+
+    calibrate(Settings(bundle=old), manifest, new := tmp_path / "new", None)
+    assert not digests_in(new, manifest)
+    assert run_evaluate(new, few, tmp_path / "report")["sessions"] == 6
+
+    (tmp_path / "lowtide-study" / "people").rename(tmp_path / "gone")
+    with pytest.raises(LowtideError, match=r"Copy lowtide-study/people/\w+\.json .* give --new-people"):
+        run_evaluate(new, few, tmp_path / "report")
+    vouched = run_evaluate(new, few, tmp_path / "report", new_people=True)
+    assert vouched["sessions"] == 10 and "your word alone" in vouched["method"]
 
 
 @pytest.mark.parametrize(
@@ -202,11 +242,7 @@ def test_kept_features_are_evaluated_and_never_cached(models, speech, tmp_path):
             turns = [turn for turn in turns if turn.sentences]  # as the kiosk does
             kept.keep(f"{name}-{index}", turns, total, models.manifest.encoder_id, "1")
     kept.erase("well-0")
-    cached = set(Cache(Settings().cache_dir).folder.rglob("*.pkl"))
     results = run_evaluate(None, tmp_path, tmp_path / "report")
     assert results["sessions"] == 9
     assert results["metrics"]["auc"]["value"] > 0.9
-    assert not any(
-        b"lowtide.features.voice" in path.read_bytes()
-        for path in set(Cache(Settings().cache_dir).folder.rglob("*.pkl")) - cached
-    )
+    assert not any(b"lowtide.features.voice" in path.read_bytes() for path in tmp_path.rglob("*.pkl"))

@@ -290,10 +290,11 @@ def test_binary_and_huge_tables_are_refused(tmp_path, monkeypatch):
     path = tmp_path / "m.txt"
     path.write_bytes(bytes(range(256)))
     assert "Save it again as UTF-8" in refusal(path)
-    monkeypatch.setattr(tables, "LIMIT", 10)
+    monkeypatch.setattr(tables, "MAX_TABLE", 10)
     assert "longer than 10 characters" in refusal(write(path, "person,text,score\na,Hi,3"))
-    openpyxl.Workbook().save(tmp_path / "m.xlsx")
-    assert "more than 10 bytes" in refusal(tmp_path / "m.xlsx")
+    monkeypatch.undo()
+    monkeypatch.setattr(tables, "MAX_ROWS", 1)
+    assert "more than 1 rows" in refusal(write(path, "person,text,score\na,Hi,3\nb,Hi,4"))
 
 
 def test_anything_else_is_told_what_is_expected(tmp_path):

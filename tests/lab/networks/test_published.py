@@ -41,13 +41,13 @@ def people():
 
 # The two left out are bert-bilstm on another hub model.
 @pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"distilbert-bilstm", "roberta-bilstm"}))
-def test_each_network_learns(name, people):
+def test_each_network_learns(name, people, lab_cache):
     recipe = Recipe.read(RECIPES[name])
     steps = {"cnn-swarm": 400, "cnn-backprop": 100}.get(name, 20)
     recipe = recipe.model_copy(
         update={"network": recipe.network.model_copy(update={"fewest_steps": steps, "batch": 8})}
     )
-    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE))
+    extractor = FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE), lab_cache)
     model = estimator_for(recipe, Corpus("test", ()), extractor, people).fit(people[:36])
     assert auc(Outcomes.ranked(people[36:], model.predict(people[36:]))) > 0.85
 

@@ -65,6 +65,12 @@ def test_the_part_that_holds_the_label_is_found(part, describe):
     assert ("LSTM" in model.parts) == (part == "LSTM")
 
 
+def test_a_model_that_does_not_weigh_ngrams_holds_none():
+    model = estimator().fit(people(lambda depressed, coin: ([depressed], coin, "Since the ferry sank."), 40))
+    assert "n-grams" not in model.parts
+    assert not model.fusion.idf.any() and not model.fusion.lexicon.any()
+
+
 def test_tensor_fusion_finds_what_neither_words_nor_voice_tell():
     corpus = people(lambda depressed, coin: ([coin], coin == depressed, "So so." if coin else "Well."))
     train, test, both = corpus[:60], corpus[60:], estimator()

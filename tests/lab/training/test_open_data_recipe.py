@@ -135,9 +135,9 @@ def folder(models, speech, tmp_path_factory):
         yield folder
 
 
-def test_the_trained_bundle_finds_self_harm_in_new_sentences(folder):
+def test_the_trained_bundle_finds_self_harm_in_new_sentences(folder, lab_cache):
     bundle = Bundle.open(folder / "bundle")
-    extractor = FeatureExtractor(Settings(cache_dir=folder / "cache"), bundle)
+    extractor = FeatureExtractor(Settings(cache_dir=folder / "cache"), bundle, lab_cache)
     harm, well = extractor.extract_texts([harmful(WHEN[4:]), said("none")], "")
     assert min(t.sentences[0].self_harm for t in harm) > 0.5 > max(t.sentences[0].self_harm for t in well)
     assert History.read(bundle.folder).left_out_auc > 0.8
@@ -158,11 +158,11 @@ def test_evaluate_checks_the_targets_of_a_bundle_trained_on_open_data(folder):
     assert met["Meetings in one room; in two of them a second person has over a quarter of the talk"] is False
 
 
-def test_the_recipe_and_not_the_folder_decides_what_is_trained(folder):
+def test_the_recipe_and_not_the_folder_decides_what_is_trained(folder, lab_cache):
     shutil.copytree(folder / "data" / "phq9-answers", folder / "answers only" / "phq9-answers")
     corpus, extractor = (
         read_corpus(folder / "answers only"),
-        FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE)),
+        FeatureExtractor(Settings(), Bundle.open(DEFAULT_BUNDLE), lab_cache),
     )
     assert neural_estimator(Recipe.read(RECIPES / "default.toml"), corpus, extractor).prior.start == "default"
     with pytest.raises(LowtideError, match=r"ravdess.* is missing"):

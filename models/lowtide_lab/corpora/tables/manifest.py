@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from lowtide.errors import BadRows, LowtideError
 from lowtide.offline.batch import interview, misplaced_file
-from lowtide.offline.recordings import read_transcript
 from lowtide.textfiles import read_text
 from lowtide.textfiles.manifests import COLUMNS, PERSON, announce_columns, listed_path, read_rows
 from lowtide.textfiles.tables import Row
 from lowtide.transcripts.layouts import Line, is_role, read_layout, without_invisibles
-from lowtide.transcripts.parties import exchanges, pick_speaker
+from lowtide.transcripts.parties import Person, UnsureSpeaker
+from lowtide.transcripts.reading import Talk, read_transcript
 from lowtide.transcripts.sentences import count_words, split_sentences
 from lowtide_lab.dataset import PHQ, Clip, Corpus, Recorded, Typed, Visit
 
@@ -32,7 +32,7 @@ _COLUMNS = {
     "split": ("set", "subset", "partition"),
 }  # fmt: skip
 _REQUIRED = (PERSON, ("score", "depressed"))
-_LIKE_TOTAL = re.compile(r"phq|depress.*(?:score|total)|^total$", re.IGNORECASE)
+_LIKE_TOTAL = re.compile(r"phq|depress.{0,200}(?:score|total)|^total$", re.IGNORECASE)
 _ABOVE_AN_ITEM = re.compile(r"(?:[4-9]|1\d|2[0-7])(?:[.,]0+)?")
 _OWN_WORDS = 16  # so many are hardly the same by chance
 _NO_TOTAL = re.compile(r"item|binary|date|phq[\W_]*(?:[1-7]|(?:[89][\W_]*q?|q)\d)(?!\d)", re.IGNORECASE)
@@ -173,7 +173,11 @@ def _content(row: Row) -> tuple[Path | None, tuple[tuple[str, str], ...]]:
 
 def _answers(lines: Sequence[Line], file: Path) -> tuple[tuple[str, str], ...]:
     """As `score` reads them: in a transcript of two parties, the other one asks."""
-    said, asked = exchanges(lines, pick_speaker(lines, None, file)), ""
+    try:
+        said, asked = Talk.of(lines, Person(), file).turns, ""
+    except UnsureSpeaker as error:  # the lab has no flags to answer with
+        cure = "Write the person's name in one way, and unlike the others'."
+        raise LowtideError(f"{error.doubt} {cure}") from None
     return tuple([(line.text, asked := asked if question is None else question) for question, line in said])
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from lowtide_lab.cache import Cache
 from lowtide_lab.corpora.read import read_corpus
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.evaluation.metrics import Outcomes, measure
@@ -20,16 +19,16 @@ from lowtide_lab.networks.batches import apply_voice
 from lowtide_lab.networks.scorer import OfflineScorer
 from lowtide_lab.progress import track
 from lowtide_lab.recipe import Recipe
+from lowtide_lab.study import Study
 from lowtide_lab.training.pretraining.speakers import prints_of, turns_sad, widest_split
 from lowtide_lab.training.pretraining.voice import OpenVoices
 
 _TEST_ACTORS = ("15", "16", "17", "18", "19", "20")  # actors on whom no choice of design was made
 
 
-def voice_checks(holdout: Holdout, recipe: Recipe, eatd: Path | None) -> list[Check]:
-    cache = holdout.extractor.cache
-    voices = OpenVoices(cache, recipe, holdout.corpus.path)
-    return [_acted(voices), _alone(voices, holdout), _real(cache, voices, eatd), *_speakers(voices)]
+def voice_checks(holdout: Holdout, recipe: Recipe, eatd: Path | None, cache_dir: Path) -> list[Check]:
+    voices = OpenVoices(holdout.extractor.cache, recipe, holdout.corpus.path)
+    return [_acted(voices), _alone(voices, holdout), _real(voices, eatd, cache_dir), *_speakers(voices)]
 
 
 def _acted(voices: OpenVoices) -> Check:
@@ -55,10 +54,11 @@ def _alone(voices: OpenVoices, holdout: Holdout) -> Check:
     return Check(on, "never `elevated`", f"`elevated`: {counted(raised)}", not raised.any())
 
 
-def _real(cache: Cache, voices: OpenVoices, eatd: Path | None) -> Check:
+def _real(voices: OpenVoices, eatd: Path | None, cache_dir: Path) -> Check:
     measured = "not measured: no --eatd"
     if eatd:
-        network, visits = voices.network(), read_corpus(eatd).visits
+        cache = Study(eatd, cache_dir).cache(corpus := read_corpus(eatd))
+        network, visits = voices.network(), corpus.visits
         sadness = [
             np.mean([float(apply_voice(network, v)[1]) for v in cache.call(extract_voices, visit)] or [0.0])
             for visit in track(visits, "Hearing EATD-Corpus")

@@ -55,7 +55,7 @@ research and evaluation only: no diagnosis, and no medical device.
 | Language | {manifest.language} |
 | Speech to text | {manifest.whisper.repo} |
 | Text encoder | {manifest.encoder.repo} |
-| Trained on | {len(history.trained_on)} people of {history.corpus} |
+| Trained on | {history.people} people of {history.corpus} |
 | Validated on | {manifest.validated_on or "No population. `lowtide calibrate` fits the score to yours."} |
 | Levels | `lower` under {lower}, `elevated` from {elevated} |
 | Missing safeguards | {", ".join(missing) or "None"} |

@@ -120,6 +120,7 @@ class SiteEstimator:
         weight, bias = words.reading(np.concatenate([found["prior"], found["sentences"]]))
         weight[0, 0] += 1  # the prior itself, which the regression only corrects
         bias[0] += ridge.intercept
+        idf *= "n-grams" in ridge.strengths  # or it would tell what was said, to no purpose
         buffers = {"idf": idf, "lexicon": found["n-grams"], "product": found["tensor fusion"]}
         memory, curves = self._memory(words.factors, voice.factors, rows, ridge.errors, people)
         fusion = SiteFusion(

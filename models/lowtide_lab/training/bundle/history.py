@@ -1,20 +1,26 @@
-"""How a bundle was trained. The lab reads it, so as never to test a model on its own people."""
+"""How a bundle was trained. The lab reads it, so as never to test a model on its own people.
+
+Digests of ids and sentences can be guessed, and a bundle goes to devices. So they stay with the study, and
+the bundle only names their record. The open data is public: the default carries its digests itself.
+"""
 
 import hashlib
+import json
 import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from lowtide.bundle.manifest import HISTORY, sha256
 from lowtide.errors import LowtideError
 from lowtide.transcripts.sentences import count_words, split_sentences
 from lowtide_lab.dataset import Recorded, Scale, Typed, Visit
 from lowtide_lab.recipe import Recipe
+from lowtide_lab.study import FOLDER, Study
 
 log = logging.getLogger(__name__)
 
@@ -70,14 +76,23 @@ def warn_of_known(people: set[str]) -> None:
         )
 
 
+_RecordName = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json$")]
+_TRAINED = {"trained_on", "labels", "trained_prints"}
+_CALIBRATED = {"calibrated_on", "calibrated_prints"}
+
+
 class History(BaseModel):
     recipe: Recipe
     corpus: str
     scale: Scale
     curves: dict[str, list[float]]
     left_out_auc: float  # cross-validated
-    trained_on: list[str]  # digests of people's ids
-    labels: str  # tells these people from another site's with the same ids
+    people: int = 0  # that it was trained on
+    # The records that hold the fields below. Versions 0.1 and 0.2 wrote those into the bundle.
+    trained_record: _RecordName | None = None
+    calibrated_record: _RecordName | None = None
+    trained_on: list[str] = []  # digests of people's ids
+    labels: str = ""  # tells these people from another site's with the same ids
     calibrated_on: list[str] = []
     # Their `fingerprints`. Version 0.1 wrote none.
     trained_prints: list[str] | None = None
@@ -97,6 +112,8 @@ class History(BaseModel):
     @property
     def known_by(self) -> str:
         """All that can be checked. Nothing tells the same person with a new id and new or few words."""
+        if self.trained_record and not self.trained_on:
+            return "your word alone (--new-people)"
         return "id, recording or long sentence" if self.trained_prints else "id (all that it records)"
 
     @model_validator(mode="before")
@@ -108,6 +125,28 @@ class History(BaseModel):
                 return fields | {"recipe": recipe | {"open_data": open_data}}
         return fields
 
+    @model_validator(mode="after")
+    def _count_people(self) -> Self:
+        self.people = self.people or len(self.trained_on)
+        return self
+
+    def with_people(self, study: Study, *, are_new: bool) -> Self:
+        """With what its records hold. `are_new` is the user's word that the corpus has none of them."""
+        fields = dict(self)
+        for name in filter(None, (self.trained_record, self.calibrated_record)):
+            if path := study.find_record(name):
+                try:
+                    fields = dict(self.model_validate(fields | json.loads(path.read_bytes())))
+                except (TypeError, ValueError) as error:
+                    raise LowtideError(f"{path} is damaged. Copy it again from the study.") from error
+            elif not are_new:
+                raise LowtideError(
+                    f"The record of the model's own people is not here. Copy {FOLDER}/people/{name} from the "
+                    "study that made the model to the same place beside this corpus. Or, if none of these "
+                    "people took part in that study, give --new-people."
+                )
+        return self.model_validate(fields)
+
     @classmethod
     def read(cls, bundle: Path) -> Self:
         try:
@@ -118,5 +157,11 @@ class History(BaseModel):
                 "Use the whole folder that `lowtide train` made."
             ) from error
 
-    def write(self, bundle: Path) -> None:
-        (bundle / HISTORY).write_text(self.model_dump_json() + "\n", "utf-8")
+    def write(self, bundle: Path, study: Study) -> None:
+        """People who are in no record yet get one."""
+        names, private = {}, _CALIBRATED | (set() if self.recipe.open_data else _TRAINED)
+        for field, kept in (("trained_record", _TRAINED), ("calibrated_record", _CALIBRATED)):
+            if kept <= private and not getattr(self, field) and any(getattr(self, each) for each in kept):
+                names[field] = study.save_record(self.model_dump_json(include=kept))
+        public = self.model_copy(update=names).model_dump_json(exclude=private)
+        (bundle / HISTORY).write_text(public + "\n", "utf-8")
