@@ -39,6 +39,8 @@ switch() {
 [ -w "$bundles" ] || fail "Cannot write to $bundles. Run the installed copy, as root."
 exec 9<"$bundles"
 flock -n 9 || fail "Another swap is under way."
+# A device never reads this file. In a bundle of version 0.1 or 0.2, it holds hashes of a study's ids and sentences.
+find "$bundles" -mindepth 2 -maxdepth 2 -name training.json -delete
 case ${1:-}:$# in
     use:2)
         [ -f "$2/manifest.json" ] || fail "$2 has no manifest.json. Give a bundle's folder."
@@ -47,6 +49,7 @@ case ${1:-}:$# in
         rm -rf "$bundles/.new"
         cp -RL -- "$2" "$bundles/.new"
         chmod -R u=rwX,go=rX "$bundles/.new"
+        rm -f "$bundles/.new/training.json"
         check "$bundles/.new"
         if [ -d "$bundles/$name" ]; then # file by file, since it may be in use, or damaged
             sync -f "$bundles"

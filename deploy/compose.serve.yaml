@@ -1,11 +1,11 @@
 # Two servers for many callers, behind nginx. docs/serving.md shows how to make the token and the certificate.
 name: lowtide-serve
 
-# All three share one network namespace, so the words travel unencrypted only on its loopback.
+# They share one network namespace, so the words travel unencrypted only on its loopback.
 x-server: &server
   build: { context: .., dockerfile: deploy/Dockerfile, target: cpu, args: { EXTRAS: "serve,metrics" } }
   restart: unless-stopped
-  network_mode: service:nginx
+  network_mode: service:network
   init: true
   stop_grace_period: 30s
   environment:
@@ -21,10 +21,23 @@ x-server: &server
   memswap_limit: 4g
 
 services:
+  # A container that restarts gets a new namespace, and leaves the others behind in its old one.
+  # So the namespace is that of a container which does nothing, and never has a reason to restart.
+  network:
+    image: nginx:stable
+    entrypoint: [sleep, infinity]
+    restart: unless-stopped
+    init: true
+    stop_signal: SIGTERM
+    ports: ["${PUBLISH_ON:-127.0.0.1}:8443:8443"]
+    user: nobody
+    read_only: true
+    cap_drop: [ALL]
+
   nginx:
     image: nginx:stable
     restart: unless-stopped
-    ports: ["${PUBLISH_ON:-127.0.0.1}:8443:8443"]
+    network_mode: service:network
     volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
     secrets:
       - { source: cert, target: /etc/lowtide/proxy.crt }
