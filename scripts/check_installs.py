@@ -2,13 +2,19 @@
 
     python scripts/check_installs.py [SPEECH]
 
-Each clean environment runs the demo, then `lowtide run` on SPEECH (by default the packaged sample) up to a
-final message at a Mosquitto subscriber. It needs uv and Mosquitto. A Python that the machine lacks comes from
-conda-forge if micromamba is there, and otherwise from uv.
+Each clean environment runs the demo. It then takes SPEECH (by default the packaged sample), as a telephone
+carries it, to a final message at a Mosquitto subscriber: through `lowtide run`, and through `lowtide serve`
+on a line that drops. The oldest and the newest convert the models, from a hub cache as Xet lays it out.
+
+It needs uv and Mosquitto. A Python that the machine lacks comes from conda-forge if micromamba is there, and
+otherwise from uv.
 """
 
+import hashlib
+import itertools
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -18,7 +24,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import soundfile
+import soxr
+from huggingface_hub.constants import HF_HUB_CACHE
 from uv import find_uv_bin
+from websockets.sync.client import connect
+
+from lowtide.audio import RATE
+from lowtide.audio.files import load_audio
+from lowtide.bench.accuracy import by_telephone
+from lowtide.bundle.manifest import DEFAULT_BUNDLE, Bundle
+from lowtide.config import free_port
+from lowtide.sample import SAMPLE
 
 ROOT = Path(__file__).resolve().parent.parent
 INSTALLS = [("3.11", "lowest-direct"), *((python, "highest") for python in ("3.11", "3.12", "3.13", "3.14"))]
@@ -30,9 +47,12 @@ for module in pkgutil.walk_packages(lowtide.__path__, "lowtide."):
         importlib.import_module(module.name)
 """
 PATIENCE_S = 900
+LINE_RATE = 8000
 # Nothing of this checkout or shell may stand in for what the wheel lacks.
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "LOWTIDE_"))}
 ENV |= {"LOWTIDE_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# Lowtide gets none of the shell's other variables, which may hide a fault that a user would meet.
+BARE = {name: ENV[name] for name in ("PATH", "HOME", "LOWTIDE_THREADS", "OMP_NUM_THREADS")}
 
 
 class Failed(Exception):
@@ -67,8 +87,56 @@ def require_final(lines: str) -> dict:
     return finals[0]
 
 
-def check(python: str, resolution: str, wheel: Path, venv: Path, port: int, speech: Path | None) -> str:
-    lowtide, env = venv / "bin/lowtide", ENV
+def lay_out_as_xet(cache: Path) -> None:
+    """A hub cache with the default models, in which each blob of weights links to one under another hash."""
+    manifest = Bundle.open(DEFAULT_BUNDLE).manifest
+    for model in (manifest.whisper, manifest.language_finder, *manifest.text_models):
+        repository = Path(f"models--{model.repo.replace('/', '--')}")
+        for pointer in Path(HF_HUB_CACHE, repository, "snapshots", model.revision).iterdir():
+            blob = stored = cache / repository / "blobs" / pointer.readlink().name
+            links = {cache / pointer.relative_to(HF_HUB_CACHE): blob}
+            if pointer.suffix == ".safetensors":
+                other = hashlib.blake2s(blob.name.encode()).hexdigest()
+                links[blob] = stored = cache / "blobs" / other[:2] / other
+            for path in (*links, stored):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(pointer, stored)
+            for link, target in links.items():
+                link.symlink_to(os.path.relpath(target, link.parent))
+
+
+def call_and_drop(serve: tuple[object, ...], env: dict[str, str], speech: Path) -> None:
+    """Send all the speech at once, lose the line, and stop the server."""
+    port, token = free_port(), secrets.token_hex()
+    command, env = list(map(str, (*serve, "--port", port))), env | {"LOWTIDE_API_TOKEN": token}
+    with subprocess.Popen(command, env=env, cwd="/", stderr=subprocess.PIPE, text=True) as server:
+        try:
+            log = [*itertools.takewhile(lambda line: "The API is at" not in line, server.stderr)]
+            if server.poll() is not None:
+                raise Failed(f"The server did not start: {''.join(log)}")
+            url, headers = (
+                f"ws://127.0.0.1:{port}/v1/audio?rate={LINE_RATE}",
+                {"Authorization": f"Bearer {token}"},
+            )
+            with connect(url, additional_headers=headers, proxy=None, open_timeout=PATIENCE_S) as line:
+                line.send(json.dumps({"id": "1", "action": "start", "consent": True}))
+                session = json.loads(line.recv())["session"]
+                for block in soundfile.blocks(speech, LINE_RATE, dtype="int16"):
+                    line.send(block.tobytes())
+                line.ping().wait(PATIENCE_S)  # so all has left this process
+                line.socket.shutdown(socket.SHUT_RDWR)
+            if not any(f"{session} ended" in line for line in server.stderr):
+                raise Failed("The server exited in the middle of a call.")
+        finally:
+            server.terminate()
+
+
+def check(python: str, version: str, resolution: str, wheel: Path, port: int, speech: Path) -> str:
+    venv = wheel.with_name(f"{version}-{resolution}")
+    converts = (version, resolution) in (INSTALLS[0], INSTALLS[-1])
+    lowtide, models = venv / "bin/lowtide", (venv if converts else venv.parent) / "models"
+    env = BARE | {"HF_HUB_CACHE": str(venv.with_name("hub")), "HF_HUB_OFFLINE": "1"}
+    env["LOWTIDE_CACHE_DIR"] = str(models)
     install = (find_uv_bin(), "pip", "install", "--python", venv, "--resolution", resolution, wheel)
     run(find_uv_bin(), "venv", "--python", python, venv)
     if resolution == "highest":
@@ -77,7 +145,6 @@ def check(python: str, resolution: str, wheel: Path, venv: Path, port: int, spee
         # To uv, the wheel's dependencies are not direct ones, but those of its pyproject.toml are.
         run(*install, "--requirements", ROOT / "pyproject.toml", *DEVICE_EXTRAS)
         run(venv / "bin/python", "-c", IMPORT_ALL)
-        env = ENV | {"LOWTIDE_CACHE_DIR": str(venv / "models")}  # so that the old libraries convert them too
 
     mistake = subprocess.run([lowtide, "--no-such-flag"], capture_output=True, text=True, env=env)
     if not mistake.stderr.startswith("lowtide: "):
@@ -85,22 +152,26 @@ def check(python: str, resolution: str, wheel: Path, venv: Path, port: int, spee
     if (demo := require_final(run(lowtide, "demo", "--json", env=env)))["level"] != "elevated":
         raise Failed(f"The demo's speaker is not found elevated: {demo}")
 
-    speech = speech or next(venv.glob("lib/*/site-packages/lowtide/sample/conversation.opus"))
     # A durable session, so that the subscriber can take its messages afterwards.
     subscribe = ("mosquitto_sub", "-h", "127.0.0.1", "-p", port, "-c", "-i", venv.name, "-q", 1)
     subscribe += ("-t", f"lowtide/v1/{venv.name}/risk")
     run(*subscribe, "-E")
+    receive = [*map(str, subscribe), "-W", "3"]
     device = ("--broker", f"mqtt://127.0.0.1:{port}", "--device-id", venv.name, "--state-dir", venv / "state")
     run(lowtide, "run", *device, "--input", speech, "--start", env=env)
-    received = subprocess.run([*map(str, subscribe), "-W", "3"], capture_output=True, text=True)
-    final = require_final(received.stdout)
-    return f"demo {demo['level']} ({demo['score']}); run {final['level']}, {final['utterances']} utterances"
+    heard = require_final(subprocess.run(receive, capture_output=True, text=True).stdout)
+
+    run(*install[:-1], f"{wheel}[serve]")
+    call_and_drop((lowtide, "serve", *device), env, speech)
+    dropped = require_final(subprocess.run(receive, capture_output=True, text=True).stdout)
+    if abs(dropped["speech_s"] - heard["speech_s"]) > 0.02 * heard["speech_s"]:
+        raise Failed(f"A line that dropped lost speech: {dropped}, against {heard}")
+    results = {"demo": demo, "run": heard, "serve": dropped}
+    return "; ".join(f"{name} {final['level']}, {final['speech_s']} s" for name, final in results.items())
 
 
-def main(speech: Path | None) -> bool:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    began, passed = time.monotonic(), True
+def main(speech: Path) -> bool:
+    port, began, passed = free_port(), time.monotonic(), True
     mosquitto = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin") or "mosquitto"
     # With no settings file, Mosquitto listens on loopback only.
     broker = subprocess.Popen([mosquitto, "-p", str(port)], stderr=subprocess.DEVNULL)
@@ -112,12 +183,16 @@ def main(speech: Path | None) -> bool:
         ):
             run(find_uv_bin(), "build", "--wheel", "--python", sys.executable, "--out-dir", scratch, ROOT)
             (wheel,) = Path(scratch).glob("*.whl")
-            checks = {}
-            for version, resolution in INSTALLS:
-                venv = Path(scratch, f"{version}-{resolution}")
-                checks[venv.name] = pool.submit(
-                    check, find_python(version), resolution, wheel, venv, port, speech
+            run(sys.executable, "-m", "lowtide", "prepare", "--cache-dir", Path(scratch, "models"))
+            lay_out_as_xet(Path(scratch, "hub"))
+            samples = soxr.resample(by_telephone(load_audio(speech)), RATE, LINE_RATE)
+            soundfile.write(call := Path(scratch, "call.wav"), samples, LINE_RATE, "ULAW")
+            checks = {
+                f"{version}-{resolution}": pool.submit(
+                    check, find_python(version), version, resolution, wheel, port, call
                 )
+                for version, resolution in INSTALLS
+            }
             for name, outcome in checks.items():
                 passed &= not outcome.exception()
                 print(
@@ -130,4 +205,4 @@ def main(speech: Path | None) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1]).resolve() if sys.argv[1:] else None))
+    sys.exit(not main(Path(sys.argv[1]).resolve() if sys.argv[1:] else SAMPLE))

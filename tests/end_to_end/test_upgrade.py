@@ -1,4 +1,4 @@
-"""What Lowtide 0.1.0 stored still opens, and its README's program still runs.
+"""What each release stored still opens, and its README's program still runs.
 
 Only commands, messages and the staff page are used, so that no change inside needs a change here.
 """
@@ -9,11 +9,13 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import httpx
 import psycopg
 import pytest
 
+from lowtide.bundle.manifest import DEFAULT_BUNDLE
 from rig import DATA, ROOT, STAFF_PASSWORD, Collector, Device, Postgres, eventually, free_port, lowtide
 
 RELEASED = DATA / "released"
@@ -33,34 +35,46 @@ def holds(new, old):
     return new == old
 
 
+@pytest.fixture(params=["released", "released-0.2.0"])
+def release(request, tmp_path):
+    """A copy of its files, since commands write beside them."""
+    folder = DATA / request.param
+    shutil.copytree(folder / "state", tmp_path / "state")
+    if folder != RELEASED:
+        shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle", ignore=shutil.ignore_patterns("fusion.*"))
+    shutil.copytree(folder / "bundle", tmp_path / "bundle", dirs_exist_ok=True)
+    expected = json.loads((folder / "expected.json").read_text())
+    default = tmp_path / "bundle" if folder == RELEASED else DEFAULT_BUNDLE  # that release's
+    return SimpleNamespace(
+        bundle=tmp_path / "bundle", default=default, features=tmp_path / "state/kept", **expected
+    )
+
+
 @pytest.fixture
-def device(mosquitto, subscriber, tmp_path):
-    shutil.copytree(RELEASED / "state", tmp_path / "state")
+def device(release, mosquitto, subscriber, tmp_path):
     with Device(mosquitto.url, tmp_path, "--input", "none") as device:
         subscriber.wait("status", state="idle", outbox_depth=0)
         yield device
 
 
-def test_waiting_messages_and_the_final_of_a_crash_are_delivered(device, subscriber):
-    assert EXPECTED["outbox"][-1]["ended_by"] == "crash"
+def test_waiting_messages_and_the_final_of_a_crash_are_delivered(release, device, subscriber):
+    assert release.outbox[-1]["ended_by"] == "crash"
     for leaf in ("risk", "alert"):
-        stored = [message for message in EXPECTED["outbox"] if message["type"] == leaf]
+        stored = [message for message in release.outbox if message["type"] == leaf]
         for message in stored:
             assert holds(subscriber.wait(leaf, event_id=message["event_id"]), message)
         assert len({message["event_id"] for message in subscriber.got(leaf)}) == len(stored)
 
 
-def test_an_old_command_gets_its_old_reply_and_does_nothing(device, subscriber):
-    for receipt in EXPECTED["receipts"]:
+def test_an_old_command_gets_its_old_reply_and_does_nothing(release, device, subscriber):
+    for receipt in release.receipts:
         assert holds(subscriber.command(**receipt["command"]), receipt["reply"])
-    assert {risk["event_id"] for risk in subscriber.got("risk")} <= {
-        m["event_id"] for m in EXPECTED["outbox"]
-    }
+    assert {risk["event_id"] for risk in subscriber.got("risk")} <= {m["event_id"] for m in release.outbox}
 
 
-def test_a_withdrawal_erases_old_kept_features(device, subscriber):
+def test_a_withdrawal_erases_old_kept_features(release, device, subscriber):
     assert subscriber.command("withdraw", session="well-0")["ok"]
-    assert len(list((device.state_dir / "kept").iterdir())) == EXPECTED["kept"]["sessions"] - 1
+    assert len(list((device.state_dir / "kept").iterdir())) == release.kept["sessions"] - 1
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -75,6 +89,8 @@ def database(request, tmp_path):
 
 
 def test_a_collector_database_opens_whole(database, mosquitto, subscriber, tmp_path):
+    """That of 0.1.0. The back end's own tests open that of 0.2.0."""
+
     def exported():
         return list(csv.DictReader(io.StringIO(succeed("export", "--database", database, "--format", "csv"))))
 
@@ -111,20 +127,18 @@ def test_a_collector_database_opens_whole(database, mosquitto, subscriber, tmp_p
         eventually(lambda: len(page.post("/api/sessions").json()["sessions"]) == 4)
 
 
-def test_a_bundle_gives_its_old_scores():
+def test_a_bundle_gives_its_old_scores(release):
     files = [*RELEASED.glob("texts/*.txt"), ROOT / "agent/lowtide/sample/conversation.opus"]
-    messages = map(
-        json.loads, succeed("score", "--json", "--bundle", RELEASED / "bundle", *files).splitlines()
-    )
+    messages = map(json.loads, succeed("score", "--json", "--bundle", release.bundle, *files).splitlines())
     finals = {message["file"].rpartition("/")[2]: message for message in messages if message.get("final")}
-    for name, old in EXPECTED["scores"].items():
+    for name, old in release.scores.items():
         assert finals[name]["level"] == old["level"], name
         assert finals[name]["score"] == pytest.approx(old["score"], abs=0.01), name
 
 
-def test_kept_features_are_evaluated_as_before(tmp_path):
-    succeed("evaluate", "--bundle", RELEASED / "bundle", "--data", RELEASED / "state/kept", "--out", tmp_path)
-    results, old = json.loads((tmp_path / "results.json").read_text()), dict(EXPECTED["kept"])
+def test_kept_features_are_evaluated_as_before(release, tmp_path):
+    succeed("evaluate", "--bundle", release.default, "--data", release.features, "--out", tmp_path)
+    results, old = json.loads((tmp_path / "results.json").read_text()), dict(release.kept)
     assert results["metrics"]["mae"]["value"] == pytest.approx(old.pop("mae"), abs=0.1)
     assert holds(results, old)
 
@@ -140,11 +154,9 @@ def test_the_program_in_the_readme_runs():
     assert "level='elevated'" in typed
 
 
-def test_kept_features_are_trained_on_with_the_released_commands(tmp_path):
-    kept, recipe = RELEASED / "state/kept", ROOT / "models/recipes/default.toml"
+def test_kept_features_are_trained_on_with_the_released_commands(release, tmp_path):
+    kept, recipe = release.features, ROOT / "models/recipes/default.toml"
     succeed("evaluate", "--data", kept, "--out", tmp_path / "report")
-    assert (
-        json.loads((tmp_path / "report/results.json").read_text())["sessions"] == EXPECTED["kept"]["sessions"]
-    )
+    assert json.loads((tmp_path / "report/results.json").read_text())["sessions"] == release.kept["sessions"]
     succeed("train", recipe, "--data", kept, "--out", tmp_path / "bundle")
     assert "ALERT" in succeed("score", "--bundle", tmp_path / "bundle", DATA / "alert.txt")
