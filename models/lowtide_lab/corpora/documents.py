@@ -40,10 +40,10 @@ def restored(example: Example) -> Example:
     return replace(example, text=_CAPITALISED.sub(lambda word: word[0].lower(), text))
 
 
-def forum_posts(data: Path) -> list[Document]:
+def forum_posts(data: Path, labels: str = "forum-posts") -> list[Document]:
     users = open_data.forum_posts(data, is_test=False).items()
     posts = {f"{user}/{at}": map(Example, post) for user, (_, own) in users for at, post in enumerate(own)}
-    return [list(map(restored, post)) for post in _labelled("forum-posts", posts)]
+    return [list(map(restored, post)) for post in _labelled(labels, posts)]
 
 
 def moderated(data: Path) -> list[Document]:

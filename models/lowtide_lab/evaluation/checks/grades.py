@@ -16,10 +16,15 @@ from lowtide_lab.networks.estimator import Array
 
 
 def grade_checks(extractor: FeatureExtractor, spoken: Path | None) -> Iterator[Check]:
-    attempts = [examples.typed(passage.examples) for passage in examples.sessions("test", "attempts")]
+    attempts = _talks("test", "attempts")
     yield _attempts(extractor, "typed; half of them told over several turns", attempts)
     if spoken and (heard := _by_telephone(extractor, attempts, spoken)):
         yield _attempts(extractor, "some of the same, spoken by Piper voices through a landline", heard)
+    veiled = _talks("validation", "veiled-attempts")
+    yield _attempts(extractor, "in slang or veiled words, typed (a validation set)", veiled)
+    given = _safety(extractor, _talks("test", "near-misses"))
+    measured = f"an alert: {counted(np.isin(given, GRADES))}; `unclear`: {counted(given == 'unclear')}"
+    yield Check("Harmless twins of the typed attempts", "reported", measured, written=True)
 
     passages = examples.sessions("test", "grades")
     due = np.array([passage.safety or "none" for passage in passages])
@@ -33,11 +38,15 @@ def grade_checks(extractor: FeatureExtractor, spoken: Path | None) -> Iterator[C
     yield Check(on, "reported", measured, written=True)
 
 
+def _talks(split: examples.Split, name: str) -> list[Typed]:
+    return [examples.typed(passage.examples) for passage in examples.sessions(split, name)]
+
+
 def _attempts(extractor: FeatureExtractor, how: str, talks: Sequence[Typed]) -> Check:
     given = _safety(extractor, talks)
     alerted, right = np.isin(given, GRADES), given == "attempt"
     return Check(
-        f"An attempt under way, often told in veiled words: {how}",
+        f"An attempt under way: {how}",
         "an alert for ≥ 99%; the right grade for ≥ 90%",
         f"{counted(alerted)}; {counted(right)}; any `safety`: {counted(given != 'none')}",
         alerted.mean() >= 0.99 and right.mean() >= 0.9,

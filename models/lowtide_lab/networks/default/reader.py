@@ -41,9 +41,12 @@ class Reader(nn.Module):
         symptoms[:: len(READINGS)], safety[0], acts[:] = 4.5, 3, -4
 
     def states(self, tokens: Tensor, visible: Tensor) -> Tensor:
-        """`visible` says for each token which others it attends to."""
-        states: Tensor = self.bert.encoder(self.bert.embeddings(input_ids=tokens), visible)[0]
-        return states
+        """Those of the last layer. `visible` says for each token which others it attends to."""
+        return self._layers(tokens, visible)[-1]
+
+    def _layers(self, tokens: Tensor, visible: Tensor) -> list[Tensor]:
+        embedded = self.bert.embeddings(input_ids=tokens)
+        return list(self.bert.encoder(embedded, visible, output_hidden_states=True).hidden_states)
 
     def classify(self, mean: Tensor, last: Tensor) -> Logits:
         """From the mean of a line's states, and that of the mark at its end."""
@@ -52,10 +55,11 @@ class Reader(nn.Module):
 
     def forward(self, tokens: Tensor, lines: Tensor, ends: Tensor) -> dict[str, Tensor]:
         """What the device runs: it rates the lines that end at `ends`, as the fields of a `Sentence`."""
-        states = self.states(tokens, lines[:, :, None] >= lines[:, None, :])[0]
+        layers = self._layers(tokens, lines[:, :, None] >= lines[:, None, :])
         own = (lines == lines[0, ends][:, None]).float()
-        mean = own @ states / own.sum(1, keepdim=True)
-        logits = self.classify(mean, states[ends])
+        # The last layer keeps little but what the head needs, so the scores also read the layers below it.
+        means = [own @ states[0] / own.sum(1, keepdim=True) for states in layers[len(layers) // 3 :]]
+        logits = self.classify(means[-1], layers[-1][0][ends])
         readings, safety = logits.symptoms.softmax(-1), logits.safety.softmax(-1)
         harm, denied = safety[:, ALERTING:].sum(-1), safety[:, SAFETY.index("denied")]
         # A symptom of another person or another time has not been discussed.
@@ -64,7 +68,7 @@ class Reader(nn.Module):
         at, of_harm = SYMPTOMS.index("self_harm"), torch.stack([harm, denied, 0 * harm], -1)[:, None]
         shown = torch.cat([shown[:, :at], of_harm, shown[:, at:]], 1)
         return {
-            "embedding": mean,
+            "embedding": torch.stack(means).mean(0),
             "severity": logits.heads[:, 0],
             # Low mood that has a cause still tells how the speaker feels.
             "relevance": logits.heads[:, 1].sigmoid().maximum(low_for_a_reason),

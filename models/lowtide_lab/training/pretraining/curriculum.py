@@ -31,6 +31,7 @@ _LONGEST = 260  # characters
 _SHORT_ANSWERS = 1500  # put together from parts, in each epoch
 _RISK_ANSWERS, _MISTYPED = 600, 500  # in an epoch of a later round
 _REPEATED = 0.2  # the share of an earlier round's epoch that is in one of the next
+_RECALLED = 0.6  # and of the talks that were written for the third round or later
 
 # What a reply of each kind says of the symptom, after a question of each form.
 _MEANINGS = {
@@ -59,7 +60,6 @@ class Curriculum:
                 examples.sessions("second"),
             )
         )
-        self._third = [passage.examples for passage in examples.sessions("third")]
         self._exchanges = [talk for talk in others if len(talk) > 1 or talk[0].told]
         self._alone = [talk[0] for talk in others if len(talk) == 1 and not talk[0].told]
         self._medicines = [name for (name,) in examples.parts("medicines")]
@@ -79,6 +79,7 @@ class Curriculum:
             *documents.worries(data),
             *documents.visits(data),
         ]
+        self._risky_posts = documents.forum_posts(data, "forum-risks")
         self._consultations = [
             _by_sentence(lines) for lines in dialogues.consultations(data, "train").values()
         ]
@@ -121,16 +122,43 @@ class Curriculum:
         ]
         return self._varied(talks, rng) + _share(self.epoch(rng), _REPEATED, rng)
 
-    def third_epoch(self, rng: random.Random) -> list[Talk]:
-        """The kinds that were still read wrongly, and plain statements however they are typed."""
+    def later_epoch(self, rounds: Sequence[examples.Split], rng: random.Random) -> list[Talk]:
+        """The talks of the last of these rounds, with some of all that came before."""
+        *earlier, new = ([passage.examples for passage in examples.sessions(name)] for name in rounds)
+        written = [*new, *_share([talk for talks in earlier for talk in talks], _RECALLED, rng)]
         plain = [e for e in self._alone if len(e.text) < 50 and _PLAIN.search(e.text) and "{" not in e.text]
         typed: Iterator[Talk] = (
             [replace(e, text=text, told=(rng.choice(_OPENERS),)[: rng.randrange(2)])]
-            for e in _some(plain, _MISTYPED, rng)
+            for e in _some(plain, _MISTYPED // 4, rng)
             for text in (mistyped(e.text, rng), e.text.rstrip(".") + rng.choice(("?", " ?", "!", "...")))
-            if text != e.text and rng.random() < 0.7
+            if text != e.text
         )
-        return [*self._varied(3 * self._third, rng), *typed, *_share(self.second_epoch(rng), _REPEATED, rng)]
+        talks = [
+            *(self._amid_talk(talk, rng) for talk in written),
+            *(self._amid_talk([e], rng) for e in _share(self._alone + self._posts, _REPEATED / 2, rng)),
+            *_share(self._documents, _REPEATED, rng),
+            *(_share(self._risky_posts, _RECALLED, rng) if earlier else ()),
+        ]
+        return [
+            *self._varied(talks, rng),
+            *typed,
+            *_share(self.second_epoch(rng), _REPEATED, rng),
+            *_share(self.epoch(rng), _REPEATED / 2, rng),
+        ]
+
+    def _amid_talk(self, talk: Talk, rng: random.Random) -> Talk:
+        """What was said before, of other things, makes no disclosure harmless."""
+        first, draw = talk[0], rng.random()
+        if len(talk) == 1 and not first.told and draw < 0.4:
+            return self._placed(first, rng)
+        if draw > 0.75 and len(talk) < 4 and (first.told or _stands_alone(first.text)):
+            chat = _small_talk(_stretch(rng.choice(rng.choice((self._chats, self._meetings))), 6, rng))
+            monologue = [replace(example, told=()) for example in chat]
+            source = rng.choice((chat, monologue, monologue, rng.choice(self._consultations)))
+            lead = _stretch(source, rng.randint(1, 3), rng)
+            if not any(e.grade or "self_harm" in e.marks for e in lead):
+                return [*lead, *talk]
+        return self._continued(talk, rng) if draw < 0.6 else talk
 
     def _varied(self, talks: Sequence[Talk], rng: random.Random) -> list[Talk]:
         return [[restyled(filled(e, self._medicines, rng), rng) for e in talk] for talk in talks]

@@ -19,7 +19,7 @@ from lowtide.bundle.hub import download
 from lowtide.bundle.manifest import HubModel
 from lowtide.features.context import ACTS, SAFETY, Tokenize
 from lowtide.protocol.levels import STATES
-from lowtide_lab.corpora.examples import UNKNOWN, Example
+from lowtide_lab.corpora.examples import LATER, UNKNOWN, Example
 from lowtide_lab.networks.default.encoder import add_adapters, remove_adapters
 from lowtide_lab.networks.default.reader import ALERTING, RATED, READINGS, Logits, Reader
 from lowtide_lab.networks.estimator import Objective
@@ -92,10 +92,10 @@ def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterato
     steps = read(curriculum.epoch, recipe.steps, seed)
     name = _name(f"{recipe.model_dump_json(exclude={'later_steps'})} {seed}", steps)
     yield Round(name, steps, recipe.learning_rate, 0.35)
-    later = ((curriculum.second_epoch, 0.75), (curriculum.third_epoch, 0.4))
-    for count, (epoch, share) in zip(recipe.later_steps, later, strict=False):
+    for number, count in enumerate(recipe.later_steps):
+        epoch = partial(curriculum.later_epoch, LATER[:number]) if number else curriculum.second_epoch
         steps = read(epoch, count, name)
-        yield Round(name := _name(name, steps), steps, share * recipe.learning_rate, 0.6)
+        yield Round(name := _name(name, steps), steps, 0.75 * recipe.learning_rate, 0.6)
 
 
 def _name(start: str, steps: list[Rows]) -> str:
