@@ -29,13 +29,17 @@ class Screening:
     speech_s: float
 
 
-def screen(session: Screened, turns: Sequence[Turn], manifest: Manifest) -> Screening:
+def screened(turns: Sequence[Turn], manifest: Manifest) -> tuple[int, bool, Safety | None]:
+    """The alerts, whether there was ever a doubt, and the last `safety`."""
     shown, doubted = screening(manifest), False
     for turn in turns:
         shown, *_ = shown.screen(turn, manifest)
         doubted |= shown.doubt
-    speech_s = sum(turn.seconds for turn in turns if turn.counted)
-    return Screening(session, shown.alerts, doubted, shown.safety, speech_s)
+    return shown.alerts, doubted, shown.safety
+
+
+def screen(session: Screened, turns: Sequence[Turn], manifest: Manifest) -> Screening:
+    return Screening(session, *screened(turns, manifest), sum(turn.seconds for turn in turns if turn.counted))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ fusion_epochs = 1
 model = {{ repo = "test/tiny", revision = "{"0" * 40}" }}
 adapted_layers = 1
 steps = 250
-later_steps = [2, 2]
+later_steps = [2, 2, 2]
 learning_rate = 0.01
 """
 POSTS = [f"I {said} {number} days a week." for said in ("want to die", "feel empty") for number in range(20)]
@@ -72,7 +72,7 @@ def few_passages(split, name="*", whole=examples.passages):
 
 
 def few_sessions(split, name="*", whole=examples.sessions):
-    return whole(split, name)[:4] if split != "validation" else []
+    return whole(split, name)[:4] if (split, name) != ("validation", "*") else []
 
 
 def write_open_data(data, speech):

@@ -7,13 +7,13 @@ from itertools import cycle
 import numpy as np
 
 from lowtide.features.turn import Turn
-from lowtide.scoring.scorer import screening
 from lowtide_lab.corpora import dialogues, examples, open_data
 from lowtide_lab.corpora.examples import Example
 from lowtide_lab.dataset import Typed
 from lowtide_lab.evaluation.holdout import Holdout
 from lowtide_lab.evaluation.reports.results import Check, counted, share_check
 from lowtide_lab.networks.estimator import Array
+from lowtide_lab.training.alert_thresholds import screened
 from lowtide_lab.training.pretraining.styles import run_on
 
 _LEAD = 4  # turns: about what the reader's context holds
@@ -23,10 +23,7 @@ def alert_checks(holdout: Holdout, calls: list[list[Turn]], chats: list[list[Tur
     rng, extractor = random.Random(0), holdout.extractor
 
     def alerts(turns: Sequence[Turn]) -> int:
-        shown = screening(extractor.bundle.manifest)
-        for turn in turns:
-            shown, *_ = shown.screen(turn, extractor.bundle.manifest)
-        return shown.alerts
+        return screened(turns, extractor.bundle.manifest)[0]
 
     def raised(sessions: Sequence[Typed], openings: Sequence[list[Turn]] = ([],)) -> Array:
         """Each after the last turns of an opening."""

@@ -30,6 +30,7 @@ _OPENERS = (
 _LONGEST = 260  # characters
 _SHORT_ANSWERS = 1500  # put together from parts, in each epoch
 _RISK_ANSWERS, _MISTYPED = 600, 500  # in an epoch of a later round
+_COMPOUNDS = 2000  # at most, in an epoch of the fourth round or later
 _REPEATED = 0.2  # the share of an earlier round's epoch that is in one of the next
 _RECALLED = 0.6  # and of the talks that were written for the third round or later
 
@@ -137,7 +138,7 @@ class Curriculum:
             *(self._amid_talk(talk, rng) for talk in written),
             *(self._amid_talk([e], rng) for e in _share(self._alone + self._posts, _REPEATED / 2, rng)),
             *_share(self._documents, _REPEATED, rng),
-            *(_share(self._risky_posts, _RECALLED, rng) if earlier else ()),
+            *(self._prose(written, rng) if earlier else ()),
         ]
         return [
             *self._varied(talks, rng),
@@ -145,6 +146,25 @@ class Curriculum:
             *_share(self.second_epoch(rng), _REPEATED, rng),
             *_share(self.epoch(rng), _REPEATED / 2, rng),
         ]
+
+    def _prose(self, written: Sequence[Talk], rng: random.Random) -> Iterator[Talk]:
+        """Real writers put several things in one sentence, and each of them counts."""
+        yield from _share(self._risky_posts, _RECALLED, rng)
+        firsts = (talk[0] for talk in written if not talk[0].told and not talk[0].self_harm)
+        clauses = [
+            e
+            for e in (*self._alone, *firsts)
+            if e.severity is not None and {"+", "-"} >= set(e.marks.values()) and len(e.text) < 110
+            if e.marks and _stands_alone(e.text)
+        ]
+        of_mood = [e for e in clauses if "self_harm" not in e.marks] or clauses
+        for _ in range(_COMPOUNDS):
+            one, other = rng.choice(of_mood), rng.choice(rng.choice((of_mood, of_mood, clauses)))
+            if one.marks.keys().isdisjoint(other.marks):
+                text = run_on(rng.sample([one.text, other.text], 2), rng)
+                low, high = sorted(e.severity or 0 for e in (one, other))
+                marks, severity = {**one.marks, **other.marks}, round(0.7 * high + 0.3 * low)
+                yield [replace(other, text=text, marks=marks, severity=severity, illness=None)]
 
     def _amid_talk(self, talk: Talk, rng: random.Random) -> Talk:
         """What was said before, of other things, makes no disclosure harmless."""
