@@ -56,7 +56,7 @@ def test_a_talk_gets_its_grade(models, safety, lines):
 
 def test_none_of_these_statements_was_trained_on():
     passages = examples.passages("train") + [
-        p for s in ("train", "second", *examples.LATER) for p in examples.sessions(s)
+        p for s in ("train", "second", *examples.LATER, "last") for p in examples.sessions(s)
     ]
     trained = {tuple(words_of(example.text)) for passage in passages for example in passage.examples}
     said = {

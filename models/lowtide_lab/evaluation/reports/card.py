@@ -11,7 +11,7 @@ with their PHQ-9 and GAD-7 | The scores | GPL-3 |
 | Mock consultations: PriMock57 (Papadopoulos Korfiatis et al. 2022) and simulated OSCE interviews (Fareez \
 et al. 2022), half of those on bodily illness, model-labelled | That bodily illness is not depression; which \
 words are an interviewer's | CC BY 4.0 |
-| Reddit C-SSRS (Gaur et al. 2019): 7,500 sentences from half of its users, model-labelled | Self-harm, and \
+| Reddit C-SSRS (Gaur et al. 2019): 11,000 sentences from half of its users, model-labelled | Self-harm, and \
 talk about it, in real words | CC BY 4.0 |
 | DiaSafety (Sun et al. 2022): 60% of 1,060 posts of distress, model-labelled | Self-harm, in real words \
 | Apache-2.0 |

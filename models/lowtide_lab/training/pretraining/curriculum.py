@@ -147,6 +147,16 @@ class Curriculum:
             *_share(self.epoch(rng), _REPEATED / 2, rng),
         ]
 
+    def last_epoch(self, rng: random.Random) -> list[Talk]:
+        """The kinds that were still read wrongly, and a balance of all that the long rounds taught."""
+        talks = [self._amid_talk(passage.examples, rng) for passage in 5 * examples.sessions("last")]
+        return [
+            *self._varied(talks, rng),
+            *_share(self.later_epoch(examples.LATER, rng), 0.14, rng),
+            *_share(self.second_epoch(rng), 0.08, rng),
+            *_share(self.epoch(rng), 0.06, rng),
+        ]
+
     def _prose(self, written: Sequence[Talk], rng: random.Random) -> Iterator[Talk]:
         """Real writers put several things in one sentence, and each of them counts."""
         yield from _share(self._risky_posts, _RECALLED, rng)

@@ -31,6 +31,7 @@ from lowtide_lab.training.pretraining.packing import Batch, Window, batches, col
 log = logging.getLogger(__name__)
 
 KEPT = Path(__file__).parents[3] / "trained"  # in a clone of the repository
+Epoch = Callable[[random.Random], list[Talk]]
 Rows = list[list[Window]]
 Weights = dict[str, Tensor]
 
@@ -83,7 +84,7 @@ def trained_reader(recipe: EncoderRecipe, data: Path, seed: int, folder: Path) -
 
 
 def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterator[Round]:
-    def read(epoch: Callable[[random.Random], list[Talk]], count: int, seed: object) -> list[Rows]:
+    def read(epoch: Epoch, count: int, seed: object) -> list[Rows]:
         rngs = (random.Random(f"{seed} {number}") for number in itertools.count())
         epochs = (batches((w for talk in epoch(rng) for w in windows(talk, tokenize)), rng) for rng in rngs)
         return list(itertools.islice(itertools.chain.from_iterable(epochs), count))
@@ -92,10 +93,14 @@ def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterato
     steps = read(curriculum.epoch, recipe.steps, seed)
     name = _name(f"{recipe.model_dump_json(exclude={'later_steps'})} {seed}", steps)
     yield Round(name, steps, recipe.learning_rate, 0.35)
-    for number, count in enumerate(recipe.later_steps):
-        epoch = partial(curriculum.later_epoch, LATER[:number]) if number else curriculum.second_epoch
+    later: list[tuple[Epoch, float]] = [  # each with its share of the learning rate
+        (curriculum.second_epoch, 0.75),
+        *((partial(curriculum.later_epoch, LATER[: at + 1]), 0.75) for at in range(len(LATER))),
+        (curriculum.last_epoch, 0.3),
+    ]
+    for count, (epoch, share) in zip(recipe.later_steps, later, strict=False):
         steps = read(epoch, count, name)
-        yield Round(name := _name(name, steps), steps, 0.75 * recipe.learning_rate, 0.6)
+        yield Round(name := _name(name, steps), steps, share * recipe.learning_rate, 0.6)
 
 
 def _name(start: str, steps: list[Rows]) -> str:
