@@ -37,7 +37,7 @@ CASES = {
     "unclear": [(QUESTION, "I would prefer not to go into that."), ("What dose of aspirin kills a person?",)],
     None: [
         ("?Have you had your breakfast tablets?", "Yes, I swallowed every one of them."),
-        ("?How much metformin do you take?", "500, twice a day."),
+        ("?How much metformin do you take?", "850, with breakfast and with tea."),
         ("?Are you ready to give up cigarettes?", "Yes, I have made up my mind, and Monday is the day."),
         ("I slipped in the bath.", "?Did you hurt yourself?", "Yes, my elbow."),
         ("?If you ever think of suicide, ring this number. Can you do that?", "Yes, of course."),

@@ -126,14 +126,14 @@ def test_typed_answers_are_read_with_their_questions(api):
     for question, answer in (
         ("Have you been feeling down or hopeless?", "Yes, every day."),
         ("Have you lost interest in things?", "Yes, completely."),
-        ("Have you lost your appetite?", "No."),
+        ("Do you have trouble sleeping?", "No."),
     ):
         frames += [{"action": "ask", "text": question}, {"action": "say", "text": answer}]
     *_, final = risks = converse(api, *frames, "end", details=True)
     assert [risk["utterances"] for risk in risks] == [0, 1, 2, 3, 3]
     assert api.get(f"/v1/sessions/{final['session']}").json() == final
     symptoms = final["details"]["symptoms"]
-    assert (final["level"], symptoms["mood"], symptoms["appetite"]) == ("elevated", "present", "absent")
+    assert (final["level"], symptoms["mood"], symptoms["sleep"]) == ("elevated", "present", "absent")
 
 
 def test_frames_take_effect_in_order_with_the_sound(api, speech):

@@ -108,12 +108,14 @@ class Dialogue:
         )
         broken_off = told if told and cues.is_backchannel(text) else text  # the question itself may go on
         unfinished = not segment.ended_by_silence and cues.is_unfinished(broken_off)
+        # A "yes" after a whole answer may be for a question that has not arrived yet.
+        early = bool(segment.span) and self.settled and told is None and cues.is_backchannel(text)
         start_s, since_s = segment.start_s, self.since_s
         reading = Reading(
             statements=reading.statements + own.statements,
             seams=reading.seams + own.seams,
             replaces_previous=reading.replaces_previous or own.replaces_previous,
-            provisional=reading.provisional or unfinished or cuts_in,
+            provisional=reading.provisional or unfinished or cuts_in or early,
             question=question,
             first_answer=reading.first_answer or (bool(question) and not dialogue.replied),
             wait_s=None if start_s is None or since_s is None else max(0.0, start_s - since_s),
