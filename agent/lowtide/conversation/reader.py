@@ -10,7 +10,10 @@ from lowtide.conversation.log import Segment
 from lowtide.features.context import Line
 from lowtide.features.text_encoder import Sentence, TextEncoder
 from lowtide.features.turn import Turn
+from lowtide.language.cues import Cues
 from lowtide.language.sentences import count_words
+from lowtide.protocol.levels import GRADES
+from lowtide.scoring.safety import graded
 from lowtide.scoring.symptoms import Chart
 from lowtide.speech.asr import Confidence
 
@@ -21,6 +24,7 @@ class Reader:
     def __init__(self, encoder: TextEncoder, manifest: Manifest) -> None:
         self._encoder, self._typed_words_per_s = encoder, manifest.scoring.typed_words_per_s
         self._in_context = "context" in manifest.capabilities
+        self._rule = manifest.self_harm
         self._rated: dict[Statement, Sentence] = {}
 
     def read(self, segment: Segment, attributed: Attributed, reading: Reading) -> Turn:
@@ -61,7 +65,21 @@ class Reader:
             self._rate_together(new)
         else:
             self._rated.update({each: self._encoder.encode_one(each.text, each.question) for each in new})
-        return tuple(self._rated[each] for each in wanted)
+        return tuple(map(self._own_rating, wanted))
+
+    def _own_rating(self, statement: Statement) -> Sentence:
+        """The encoder carries another's "I want to die" over to whatever the person says next."""
+        rated = self._rated[statement]
+        if not (rule := self._rule) or statement.question or Cues.may_agree(statement.text):
+            return rated
+        if graded(rated, rule) in (None, "denied"):
+            return rated
+        theirs = [line for line in statement.context if line.by_other and Cues.is_about_speaker(line.text)]
+        alone = zip(theirs, self.rate(Statement(line.text) for line in theirs), strict=True)
+        if not (disclosures := {line for line, said in alone if graded(said, rule) in GRADES}):
+            return rated
+        context = tuple(line for line in statement.context if line not in disclosures)
+        return self.rate([replace(statement, context=context)])[0]
 
     def _rate_together(self, statements: list[Statement]) -> None:
         """One pass over a statement and its context also rates the statements in that context."""

@@ -79,6 +79,19 @@ class Cues:
         """Then it says something new, and does not just complete the sentence before."""
         return not WORDS["own_subject"].isdisjoint(words_of(text))
 
+    @staticmethod
+    def is_about_speaker(text: str) -> bool:
+        """It speaks of "I", and asks or tells the listener nothing of theirs."""
+        words = set(words_of(text))
+        return "?" not in text and bool(words & WORDS["first_person"]) and not words & WORDS["second_person"]
+
+    @staticmethod
+    def may_agree(text: str) -> bool:
+        """Whether it may make the last speaker's words its own: "Same here", "I feel that way too"."""
+        words = words_of(text)
+        joins_in = PATTERNS["leans_back"].search(text.lower()) and WORDS["first_person"].intersection(words)
+        return bool(joins_in) or len(words) <= _FEWEST_WORDS or _first_word(text) in WORDS["replies"]
+
     def is_unfinished(self, text: str) -> bool:
         """Whether it has no stop, so that the rest of the sentence may follow."""
         return (text[-1:].isalnum() or text.endswith((",", ";", ":", "-", "..."))) and not (

@@ -21,7 +21,9 @@ def grade_checks(extractor: FeatureExtractor, spoken: Path | None) -> Iterator[C
     if spoken and (heard := _by_telephone(extractor, attempts, spoken)):
         yield _attempts(extractor, "some of the same, spoken by Piper voices through a landline", heard)
     veiled = _talks("validation", "veiled-attempts")
-    yield _attempts(extractor, "in slang or veiled words (a validation set: its kinds of miss were taught)", veiled)
+    yield _attempts(
+        extractor, "in slang or veiled words (a validation set: its kinds of miss were taught)", veiled
+    )
     given = _safety(extractor, _talks("test", "near-misses"))
     measured = f"an alert: {counted(np.isin(given, GRADES))}; `unclear`: {counted(given == 'unclear')}"
     yield Check("Harmless twins of the typed attempts", "reported", measured, written=True)
