@@ -113,7 +113,10 @@ def test_a_model_that_is_no_better_than_chance_is_not_exported(tmp_path, capsys)
     with pytest.raises(LowtideError, match="no better than chance"):
         train(Settings(), recipe, manifest, tmp_path / "bundle")
     assert not any((tmp_path / "bundle").iterdir())
-    assert "did best: TF-IDF alone" in capsys.readouterr().out
+    aucs = dict(re.findall(r"^\| ([^|]+) \| (\d\.\d+)", capsys.readouterr().out, re.MULTILINE))
+    others = [auc for name, auc in aucs.items() if name.startswith(("all parts", "words alone", "TF-IDF al"))]
+    assert len(others) >= 2
+    assert aucs["this model"] >= max(others)
 
 
 def test_nothing_is_overwritten_unasked(tmp_path, monkeypatch, capsys):
