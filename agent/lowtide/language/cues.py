@@ -67,7 +67,8 @@ class Cues:
         """Whether it holds one, with or without its mark."""
         return "?" in text or any(PATTERNS["question"].search(each.lower()) for each in as_written(text))
 
-    def opens_with_reply(self, text: str) -> bool:
+    @staticmethod
+    def opens_with_reply(text: str) -> bool:
         """A plain yes or no."""
         return _first_word(text) in WORDS["replies"]
 
@@ -90,7 +91,7 @@ class Cues:
         """Whether it may make the last speaker's words its own: "Same here", "I feel that way too"."""
         words = words_of(text)
         joins_in = PATTERNS["leans_back"].search(text.lower()) and WORDS["first_person"].intersection(words)
-        return bool(joins_in) or len(words) <= _FEWEST_WORDS or _first_word(text) in WORDS["replies"]
+        return bool(joins_in) or len(words) <= _FEWEST_WORDS or Cues.opens_with_reply(text)
 
     def is_unfinished(self, text: str) -> bool:
         """Whether it has no stop, so that the rest of the sentence may follow."""
