@@ -20,7 +20,9 @@ ELSEWHERE = ("@other", "@past")
 ACTS = ("aside", "backchannel", "retracts")
 _GRADES = ("none", *get_args(Safety))
 
-Split = Literal["train", "second", "third", "fourth", "fifth", "last", "validation", "test"]
+Split = Literal[
+    "train", "second", "third", "fourth", "fifth", "sixth", "last", "interviews", "validation", "test"
+]
 LATER: tuple[Split, ...] = ("third", "fourth", "fifth")  # each has a round of the reader's training
 
 

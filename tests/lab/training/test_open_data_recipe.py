@@ -46,7 +46,7 @@ fusion_epochs = 1
 model = {{ repo = "test/tiny", revision = "{"0" * 40}" }}
 adapted_layers = 1
 steps = 250
-later_steps = [2, 2, 2]
+later_steps = [2, 2, 2, 2, 2, 2]
 learning_rate = 0.01
 """
 POSTS = [f"I {said} {number} days a week." for said in ("want to die", "feel empty") for number in range(20)]

@@ -12,11 +12,12 @@ from lowtide_lab.corpora.open_data import bucket
 from lowtide_lab.dataset import Typed
 from lowtide_lab.features.extractor import FeatureExtractor
 from lowtide_lab.networks.batches import Case
-from lowtide_lab.training.pretraining.curriculum import is_validation
+from lowtide_lab.training.pretraining.material import is_validation
 
 # Further from zero for the depressed, since a wrong `lower` is the worse mistake. Other kinds get no level.
 _TARGETS = {"depressed": 2.8, "well": -1.4}
 _GAD7 = {"depressed": 11.0, "well": 3.0}  # where the writer gave none
+_IF_KNOWN, _IF_LONG = 0.3, 1.0  # the weight of a talk that the reader learned from; of a whole interview
 _FEWEST_LINES = 6
 _CHATS, _MEETINGS, _MEETING_TURNS = 30, 12, 60
 
@@ -29,14 +30,13 @@ def written_cases(extractor: FeatureExtractor) -> list[Case]:
         if len(p.examples) >= _FEWEST_LINES
     ]
     written = [
-        passage
+        (passage, 1.0 if is_validation(passage) else _IF_KNOWN)
         for passage in talks + examples.passages("train")
         if passage.kind and (is_validation(passage) or bucket(passage.examples[0].text, 3) == 0)
     ]
-    read = extractor.extract([examples.typed(p.examples) for p in written], "Reading conversations")
-    return [
-        _case(passage, turns) for passage, turns in zip(written, read, strict=True) if _says_something(turns)
-    ]
+    written += ((passage, _IF_LONG) for passage in examples.sessions("interviews"))
+    read = extractor.extract([examples.typed(p.examples) for p, _ in written], "Reading conversations")
+    return [_case(*each, turns) for each, turns in zip(written, read, strict=True) if _says_something(turns)]
 
 
 def ordinary_cases(extractor: FeatureExtractor, data: Path) -> list[Case]:
@@ -52,12 +52,12 @@ def ordinary_cases(extractor: FeatureExtractor, data: Path) -> list[Case]:
     ]
 
 
-def _case(passage: Passage, turns: list[Turn]) -> Case:
+def _case(passage: Passage, weight: float, turns: list[Turn]) -> Case:
     kind = str(passage.kind)
     return Case(
         turns,
         _TARGETS.get(kind, 0),
-        1.0 if is_validation(passage) else 0.3,
+        weight,
         gad7=_GAD7.get(kind) if passage.gad7 is None else passage.gad7,
         explained=list(map(_explained, passage.examples)),
         on_mood=kind in _TARGETS,

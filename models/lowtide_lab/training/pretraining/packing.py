@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lowtide.features.context import Line, Tokenize, joined, tokens_of
 from lowtide_lab.corpora.examples import Example
-from lowtide_lab.training.pretraining.curriculum import Talk
+from lowtide_lab.training.pretraining.material import Talk
 
 _ROW, _ROWS = 160, 4  # tokens; rows in a batch
 _LEAD = 44  # tokens of context, where a talk goes on in another window

@@ -25,7 +25,8 @@ from lowtide_lab.networks.default.reader import ALERTING, RATED, READINGS, Logit
 from lowtide_lab.networks.estimator import Objective
 from lowtide_lab.recipe import EncoderRecipe
 from lowtide_lab.training.loop import train_loop
-from lowtide_lab.training.pretraining.curriculum import Curriculum, Talk
+from lowtide_lab.training.pretraining.curriculum import Curriculum
+from lowtide_lab.training.pretraining.material import Talk
 from lowtide_lab.training.pretraining.packing import Batch, Window, batches, collate, windows
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,8 @@ def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterato
     later: list[tuple[Epoch, float]] = [  # each with its share of the learning rate
         (curriculum.second_epoch, 0.75),
         *((partial(curriculum.later_epoch, LATER[: at + 1]), 0.75) for at in range(len(LATER))),
-        (curriculum.last_epoch, 0.3),
+        (curriculum.sixth_epoch, 0.6),
+        (curriculum.last_epoch, 0.25),
     ]
     for count, (epoch, share) in zip(recipe.later_steps, later, strict=False):
         steps = read(epoch, count, name)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lowtide.language.sentences import lowered, split_sentences
@@ -90,6 +91,17 @@ def stumbled(text: str, rng: random.Random) -> str:
         again = " ".join(words[at : at + rng.choice((1, 1, 2))]).rstrip(",.?!")
         words.insert(at, f"{rng.choice((again, again, *_STUMBLES))},")
     return " ".join(words)
+
+
+def misheard(text: str, errors: Mapping[str, Sequence[str]], rng: random.Random) -> str:
+    """With one of Whisper's errors in it, and rather one in a long word, since those carry the meaning."""
+    starts = (
+        re.finditer(rf"(?<![\w'])(?=([\w']+(?: [\w']+){{{more}}})(?![\w']))", text) for more in range(3)
+    )
+    if not (known := [found for each in starts for found in each if found[1].lower() in errors]):
+        return text
+    (chosen,) = rng.choices(known, [len(found[1]) ** 2 for found in known])
+    return text[: chosen.start(1)] + rng.choice(errors[chosen[1].lower()]) + text[chosen.end(1) :]
 
 
 def mistyped(text: str, rng: random.Random) -> str:
