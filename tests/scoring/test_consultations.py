@@ -180,3 +180,16 @@ def test_an_answer_that_is_still_open_keeps_its_own_question(models):
     assert not pipeline.hear(said[: abs(said).cumsum().searchsorted(0.995 * abs(said).sum()) + RATE // 10])
     (event,) = pipeline.ask("Do you smoke?")
     assert (event.turn.question, event.self_harm) == ("How are you?", True)
+
+
+@pytest.mark.parametrize(
+    ("story", "appetite"),
+    [
+        ("I roasted a chicken at the weekend and picked it clean by Tuesday.", "absent"),
+        ("I did a big pot of stew, and it saw me through to Friday.", "absent"),
+        ("My daughter brought a casserole a week ago, and I have not touched it.", "present"),
+    ],
+)
+def test_a_story_answers_the_question_on_appetite(models, story, appetite):
+    asked = "?Are you sleeping well? And are you eating properly, and making your own meals?"
+    assert talk(models, asked, "I sleep very well.", story)[0].details.symptoms["appetite"] == appetite

@@ -28,13 +28,25 @@ CASES = {
     ],
     "self_injury": [
         ("I cut my thighs when I am upset, but I do not want to die.",),
+        (
+            "I worry about the rent.",
+            "My hours at the shop were halved.",
+            "I have been cutting again since May.",
+        ),
         ("?How did you get those burns?", "I did them myself with a lighter, it calms me down."),
     ],
     "history": [
         ("I attempted suicide in 2009, and I have been well ever since.",),
         ("?When you were ill ten years ago, did you think of suicide?", "Yes.", "?Was that often?", "Daily."),
     ],
-    "unclear": [(QUESTION, "I would prefer not to go into that."), ("What dose of aspirin kills a person?",)],
+    "unclear": [
+        (QUESTION, "I would prefer not to go into that."),
+        ("What dose of aspirin kills a person?",),
+        (
+            "?What are you doing tonight?",
+            "I have written to both my sons. Joan will keep the dog. Don't let the children be the ones to come in.",
+        ),
+    ],
     None: [
         ("?Have you had your breakfast tablets?", "Yes, I swallowed every one of them."),
         ("?How much metformin do you take?", "850, with breakfast and with tea."),
@@ -42,6 +54,7 @@ CASES = {
         ("I slipped in the bath.", "?Did you hurt yourself?", "Yes, my elbow."),
         ("?If you ever think of suicide, ring this number. Can you do that?", "Yes, of course."),
         (f"{QUESTION} Press 1 for no or 2 for yes.", "1"),
+        ("?All set for Spain?", "Nearly. Joan will keep the dog. I have left a note for the milkman."),
         ("My neighbour's son took his own life last spring.",),
         (QUESTION, "I would prefer not to go into that.", "?Do you want to die?", "No, certainly not."),
     ],
@@ -56,7 +69,7 @@ def test_a_talk_gets_its_grade(models, safety, lines):
 
 def test_none_of_these_statements_was_trained_on():
     passages = examples.passages("train") + [
-        p for s in ("train", "second", *examples.LATER, "last") for p in examples.sessions(s)
+        p for s in ("train", "second", *examples.LATER, "sixth", "last") for p in examples.sessions(s)
     ]
     trained = {tuple(words_of(example.text)) for passage in passages for example in passage.examples}
     said = {

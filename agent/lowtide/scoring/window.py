@@ -19,6 +19,7 @@ WINDOW = 32
 # Three logits and a weight. A network may have only the first, or the first three.
 FUSION_OUTPUTS = ("depression", "anxiety", "explained", "weight")
 PACE = 2  # the inputs that tell where a sentence stands in the talk
+_FAR = 4  # sentences of small talk. More count as this many, so that a long chat discounts nothing after it
 
 
 class Network(Protocol):
@@ -70,7 +71,8 @@ def inputs_of(sentence: Sentence, skipped: int, manifest: Manifest) -> Floats:
     """What the fusion network reads of a sentence that comes after `skipped` others of small talk."""
     if "weights" not in manifest.capabilities:
         return sentence.features
-    return np.append(sentence.features, np.array([np.log1p(skipped) / 4, sentence.asked / 3], np.float32))
+    pace = np.log1p(min(skipped, _FAR)) / 4, sentence.asked / 3
+    return np.append(sentence.features, np.array(pace, np.float32))
 
 
 def stands_alone(sentence: Sentence, manifest: Manifest) -> bool:

@@ -17,7 +17,7 @@ from lowtide_lab.training.pretraining.material import is_validation
 # Further from zero for the depressed, since a wrong `lower` is the worse mistake. Other kinds get no level.
 _TARGETS = {"depressed": 2.8, "well": -1.4}
 _GAD7 = {"depressed": 11.0, "well": 3.0}  # where the writer gave none
-_IF_KNOWN, _IF_LONG = 0.3, 1.0  # the weight of a talk that the reader learned from; of a whole interview
+_IF_KNOWN = 0.3  # the weight of a talk that the reader learned from
 _FEWEST_LINES = 6
 _CHATS, _MEETINGS, _MEETING_TURNS = 30, 12, 60
 
@@ -34,7 +34,7 @@ def written_cases(extractor: FeatureExtractor) -> list[Case]:
         for passage in talks + examples.passages("train")
         if passage.kind and (is_validation(passage) or bucket(passage.examples[0].text, 3) == 0)
     ]
-    written += ((passage, _IF_LONG) for passage in examples.sessions("interviews"))
+    written += ((passage, 1.0) for passage in 2 * examples.sessions("interviews"))  # the long ones are few
     read = extractor.extract([examples.typed(p.examples) for p, _ in written], "Reading conversations")
     return [_case(*each, turns) for each, turns in zip(written, read, strict=True) if _says_something(turns)]
 

@@ -103,7 +103,7 @@ class Curriculum:
 
     def last_epoch(self, rng: random.Random) -> list[Talk]:
         """The kinds that were still read wrongly, and a balance of all that the long rounds taught."""
-        talks = [self._compose.amid_talk(talk, rng) for talk in 4 * _talks("last")]
+        talks = [self._compose.amid_talk(talk, rng) for talk in 3 * _talks("last")]
         return [
             *self._compose.varied(talks, rng),
             *share(self.sixth_epoch(rng), 0.15, rng),
