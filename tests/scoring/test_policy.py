@@ -9,6 +9,7 @@ from lowtide.features.turn import Turn
 from lowtide.protocol.levels import STATES, SYMPTOMS
 from lowtide.scoring import policy
 from lowtide.scoring.scorer import Scorer
+from lowtide.scoring.symptoms import Chart
 from lowtide.scoring.window import WINDOW, Window
 from lowtide_lab.recipe import RELEASED
 
@@ -99,3 +100,13 @@ def test_anxiety_needs_talk_of_worry():
     assert assess(*BODILY)[1].details.anxiety.score is None
     assert assess(*BODILY, turn(3, worry="present"))[1].details.anxiety.level == "elevated"
     assert assess(*BODILY, turn(0, worry="absent"))[1].details.anxiety.level == "indeterminate"
+
+
+@pytest.mark.parametrize(
+    ("odds", "state"),
+    [((0, 0.35, 0.4, 0.25), "present"), ((0, 0.25, 0.4, 0.35), "explained"), ((0, 0.3, 0.6, 0.1), "absent")],
+)
+def test_doubt_about_its_cause_does_not_make_a_symptom_absent(odds, state):
+    symptoms = np.eye(4, dtype=np.float32)[len(SYMPTOMS) * [0]]
+    symptoms[SYMPTOMS.index("sleep")] = odds
+    assert Chart().plus(symptoms).states(0.5, alerted=False)["sleep"] == state

@@ -67,7 +67,9 @@ class Chart:
         # Mild and mixed answers divide their probability, and still show that the symptom came up.
         shown = symptoms.copy()
         shown[:, NOT_DISCUSSED] = 0
-        shown = np.where(shown == shown.max(1, keepdims=True), shown.sum(1, keepdims=True), 0)
+        came_up = shown.sum(1, keepdims=True)
+        shown[:, ABSENT] *= shown[:, ABSENT] > came_up[:, 0] / 2  # an explained symptom is there too
+        shown = np.where(shown == shown.max(1, keepdims=True), came_up, 0)
         shown[_SELF_HARM, ABSENT] *= symptoms[_SELF_HARM, ABSENT] >= SURE_DENIAL
         on_mood = max(shown[_PHQ2][:, [PRESENT, ABSENT]].max(), shown[_PHQ2[0], EXPLAINED])
         found = np.array([on_mood, shown[IS_CORE, PRESENT].max(), illness])
