@@ -16,6 +16,7 @@ from lowtide.scoring.symptoms import PRESENT, SURE_DENIAL
 _ORDER: tuple[Safety | None, ...] = (None, *get_args(Safety))
 Touched = Grade | Literal["unclear", "denied"]  # an answer by touch, which needs no model to read it
 _REPEAT_S = 600
+_OVER_FROM = 0.8  # of the odds that a statement tells of self-harm at all
 _GRAVER_FROM = 0.4  # of the odds of an alert: to rate a statement too low is the worse mistake
 
 
@@ -37,8 +38,9 @@ def graded(sentence: Sentence, rule: SelfHarmRule) -> Safety | Literal["denied"]
     if sentence.self_harm >= rule.threshold:
         at_least = [sum(odds[grade] for grade in GRADES[at:]) for at in range(len(GRADES))]
         return GRADES[sum(each >= _GRAVER_FROM * at_least[0] for each in at_least) - 1]
-    if odds["history"] >= 0.5:
-        return "history"
+    if odds["history"] >= 0.5:  # what is not known to be over is about now, but it is not under way
+        is_over = odds["history"] >= _OVER_FROM * (1 - odds["none"] - odds["denied"])
+        return "history" if is_over else max(GRADES[:-1], key=odds.__getitem__)
     if doubt_of(sentence.safety) >= rule.unclear:
         return "unclear"
     return "denied" if odds["denied"] >= SURE_DENIAL else None
