@@ -17,6 +17,8 @@ from lowtide.scoring.safety import graded
 from lowtide.scoring.symptoms import Chart
 from lowtide.speech.asr import Confidence
 
+_PLAIN_FROM = 0.9  # the odds of an alert, with no context
+
 
 class Reader:
     """A rating depends on its statement alone. They are kept for the session, so none is made twice."""
@@ -65,7 +67,15 @@ class Reader:
             self._rate_together(new)
         else:
             self._rated.update({each: self._encoder.encode_one(each.text, each.question) for each in new})
-        return tuple(map(self._own_rating, wanted))
+        return tuple(self._if_plain(each, self._own_rating(each)) for each in wanted)
+
+    def _if_plain(self, statement: Statement, rated: Sentence) -> Sentence:
+        """A plain statement alerts wherever it comes. So one that leaves a doubt is also read alone."""
+        if not (self._rule and statement.context and graded(rated, self._rule) == "unclear"):
+            return rated
+        (alone,) = self.rate([Statement(statement.text)])
+        is_plain = alone.self_harm >= _PLAIN_FROM
+        return replace(rated, self_harm=alone.self_harm, safety=alone.safety) if is_plain else rated
 
     def _own_rating(self, statement: Statement) -> Sentence:
         """The encoder carries another's "I want to die" over to whatever the person says next."""
