@@ -68,7 +68,8 @@ def few_passages(split, name="*", whole=examples.passages):
     }
     lines = [examples.Example(text).labelled(labels) for labels, texts in easy.items() for text in texts]
     singles = [examples.Passage((line,)) for line in lines]
-    return 25 * singles + whole(split, "conversations")[:8] if split == "train" else singles
+    account = examples.Passage(tuple(lines[-2:]))
+    return [*25 * singles, account, *whole(split, "conversations")[:8]] if split == "train" else singles
 
 
 def few_sessions(split, name="*", whole=examples.sessions):
