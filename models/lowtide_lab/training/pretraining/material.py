@@ -67,8 +67,10 @@ class Material:
             for kind in ("diaries", "stressors", "comments")
         )
         self.comments = [text for text in self.comments if "I " in text and _MISTAKABLE.search(text)]
-        said = (sentence for turns in self.chats[::8] for text in turns for sentence in split_sentences(text))
-        self.asides = [text for text in said if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
+        sentences = (
+            sentence for turns in self.chats[::8] for text in turns for sentence in split_sentences(text)
+        )
+        self.asides = [text for text in sentences if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
 
 
 def _is_calm_account(talk: Talk) -> bool:
