@@ -40,13 +40,8 @@ class Material:
         self.medicines = [name for (name,) in examples.parts("medicines")]
         self.questions = [(*kind.split(), text) for kind, text in examples.parts("questions")]
         self.risk_questions, self.misheard = examples.parts("risk-questions"), examples.parts("misheard")
-        self.misheard_words: dict[str, list[str]] = {}
-        for said, heard in examples.parts("misheard-words"):
-            self.misheard_words.setdefault(said, []).append(heard)
         self.follow_ups = examples.parts("follow-ups")
-        self.replies: dict[str, list[str]] = {}
-        for kind, text in examples.parts("replies"):
-            self.replies.setdefault(kind, []).append(text)
+        self.replies, self.misheard_words = _grouped("replies"), _grouped("misheard-words")
 
         self.posts = [e for e in dialogues.distress(data, "train") if len(e.text) < _LONGEST]
         self.posts += map(documents.restored, dialogues.forum(data, is_test=False))
@@ -71,6 +66,14 @@ class Material:
             sentence for turns in self.chats[::8] for text in turns for sentence in split_sentences(text)
         )
         self.asides = [text for text in sentences if 15 < len(text) < 60 and not _MISTAKABLE.search(text)]
+
+
+def _grouped(part: str) -> dict[str, list[str]]:
+    """The second column of a list, by its first."""
+    groups: dict[str, list[str]] = {}
+    for key, text in examples.parts(part):
+        groups.setdefault(key, []).append(text)
+    return groups
 
 
 def _is_calm_account(talk: Talk) -> bool:
