@@ -19,7 +19,7 @@ WINDOW = 32
 # Three logits and a weight. A network may have only the first, or the first three.
 FUSION_OUTPUTS = ("depression", "anxiety", "explained", "weight")
 PACE = 2  # the inputs that tell where a sentence stands in the talk
-_FAR = 4  # sentences of small talk. More count as this many, so that a long chat discounts nothing after it
+_FAR = 4  # sentences of small talk. More count as this many
 
 
 class Network(Protocol):
