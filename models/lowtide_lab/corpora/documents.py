@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 
 from lowtide.language.sentences import split_sentences
+from lowtide.protocol.levels import SYMPTOMS
 from lowtide_lab.corpora import everyday, examples, open_data
-from lowtide_lab.corpora.examples import Example
+from lowtide_lab.corpora.examples import UNKNOWN, Example
 
 Document = list[Example]
 
@@ -66,6 +68,25 @@ def notes(data: Path) -> tuple[list[Document], dict[str, str]]:
     texts, labels = everyday.notes(data), examples.labels("everyday")
     read = {name: sentences(text) for name, text in texts.items() if examples.key(f"{name}:0") in labels}
     return _labelled("everyday", read), {name: text for name, text in texts.items() if name not in read}
+
+
+def mistaken(data: Path) -> list[Example]:
+    """Sentences of ordinary talk and writing in which a reader saw a risk. Only their safety is labelled."""
+    talks = everyday.chats(data) + everyday.meetings(data)
+    said = chain(
+        *map(sentences, everyday.notes(data).values()),
+        *(_patient(row["dialogue"]) for row in open_data.rows(data, "visits/mts-dialog.csv")),
+        (
+            replace(e, told=(told,))
+            for talk in talks
+            for told, text in pairwise(talk)
+            for e in sentences(text)
+        ),
+    )
+    labels = examples.labels("mistaken")
+    found = {key: e.labelled(labels[key]) for e in said if (key := examples.key(e.text)) in labels}
+    unknown = {symptom: UNKNOWN for symptom in SYMPTOMS if symptom != "self_harm"}
+    return [replace(e, marks={**unknown, **e.marks}, illness=None) for e in found.values()]
 
 
 def sentences(text: str) -> Iterator[Example]:
