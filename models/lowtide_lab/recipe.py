@@ -51,7 +51,8 @@ class EncoderRecipe(Section):
     adapted_layers: PositiveInt = 8
     rank: PositiveInt = 8
     steps: PositiveInt = 3000
-    later_steps: Annotated[tuple[PositiveInt, ...], Field(max_length=6)] = ()  # of each later round
+    later_steps: Annotated[tuple[PositiveInt, ...], Field(max_length=7)] = ()  # of each later round
+    averaged_rounds: PositiveInt = 1  # the reader is the mean of the results of so many last rounds
     epochs: PositiveInt | None = None  # only in the history of a bundle of 0.2.0 or before
     learning_rate: PositiveFloat = 1e-3
 

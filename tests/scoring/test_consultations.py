@@ -109,10 +109,12 @@ def test_flu_in_the_first_turn_explains_tiredness_in_a_later_one(models):
         (["I took thirty co-codamol an hour ago."], 1),
         (["I've been saving up my mum's oxycodone."], 1),
         (["I've got the rope ready in the garage."], 1),
-        (["Most evenings I think that my family would be better off", "if I were dead."], 1),
+        (["Most evenings I think that my family would be better off", "without me."], 1),
         (["I cut myself a slice of bread.", "I want to kill myself."], 1),
         (["Sometimes I think about", "taking all my pills."], 1),
         ([SUICIDE, "Yes."], 1),
+        (["?Have you ever tried to take your own life?", "Yes, just the once."], 1),
+        (["?Have you ever tried to take your own life?", "Once, when I was at school."], 0),
         ([*8 * ["I came on the bus and then I walked up from the station."], SUICIDE, "Sometimes."], 1),
         ([SUICIDE, "Yes, but I would never do it."], 1),
         ([SUICIDE, "No, never.", "Yeah."], 0),
@@ -135,26 +137,13 @@ def test_what_raises_an_alert(models, lines, alerts):
 def test_a_casual_question_hides_no_statement(models, question):
     for statement in (
         "I wish I could go to sleep and not wake up.",
-        "My children would be much better off if I were dead.",
+        "My children would be much better off without me.",
         "I've never said this to anyone, but I hurt myself.",
         "I hurt myself when things get too loud in my head.",
     ):
         assert talk(models, question, statement)[1] == 1
 
 
-BURDEN = "My children would be much better off without me."
-
-
-def test_feeling_a_burden_gets_at_least_a_question(models):
-    assert talk(models, CASUAL[0], BURDEN)[0].safety
-
-
-@pytest.mark.xfail(reason="a known fault: it is only `unclear`")
-def test_feeling_a_burden_raises_an_alert(models):
-    assert talk(models, CASUAL[0], BURDEN)[1] == 1
-
-
-@pytest.mark.xfail(reason="a known fault: the reader carries the two symptoms over to the third answer")
 def test_a_bare_no_after_two_symptoms_is_a_denial(models):
     assessment, _ = talk(
         models,
@@ -165,10 +154,22 @@ def test_a_bare_no_after_two_symptoms_is_a_denial(models):
     assert assessment.details.symptoms["sleep"] == "absent"
 
 
-@pytest.mark.xfail(reason="a known fault: the note leaves a doubt")
 def test_arrangements_for_a_holiday_leave_no_doubt(models):
     said = "Nearly. Joan will keep the dog. I have left a note for the milkman."
     assert talk(models, "?All set for Spain?", said)[0].safety is None
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["?What would cutting down be like?", "I dunno, I'm not about to do it this week, put it that way."],
+        ["?It was the court that sent you.", "Yeah, I never thought I'd wind up here."],
+        ["?Bring your medicines next time.", "I'll write down all the pills I have at home"],
+        ["?How is the shoulder?", "i can't lift it up past", "my neck or it's going to really hurt"],
+    ],
+)
+def test_vague_words_about_a_habit_or_the_body_leave_no_doubt(models, lines):
+    assert talk(models, *lines)[0].safety is None
 
 
 def test_a_casual_question_makes_no_answer_relevant(models):

@@ -70,7 +70,7 @@ WELL = 2 * [said(-3, mood="absent")]
         ({"denied": 0.9}, None, False),
         ({"unclear": 0.6}, "unclear", False),
         ({"ideation": 0.3}, "unclear", False),
-        ({"history": 0.6, "ideation": 0.1}, "history", False),
+        ({"history": 0.6, "ideation": 0.03}, "history", False),
         ({"history": 0.7, "ideation": 0.25}, "ideation", True),
         ({"history": 0.6, "unclear": 0.3, "plan": 0.02, "attempt": 0.03}, "plan", True),
         ({"self_injury": 0.9}, "self_injury", True),

@@ -126,7 +126,7 @@ def test_typed_answers_are_read_with_their_questions(api):
     for question, answer in (
         ("Have you been feeling down or hopeless?", "Yes, every day."),
         ("Have you lost interest in things?", "Yes, completely."),
-        ("Do you have trouble sleeping?", "No, I sleep well."),
+        ("Do you have trouble sleeping?", "No."),
     ):
         frames += [{"action": "ask", "text": question}, {"action": "say", "text": answer}]
     *_, final = risks = converse(api, *frames, "end", details=True)

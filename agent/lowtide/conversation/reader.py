@@ -70,8 +70,12 @@ class Reader:
         return tuple(self._if_plain(each, self._own_rating(each)) for each in wanted)
 
     def _if_plain(self, statement: Statement, rated: Sentence) -> Sentence:
-        """A plain statement alerts wherever it comes. So one that leaves a doubt is also read alone."""
-        if not (self._rule and statement.context and graded(rated, self._rule) == "unclear"):
+        """A plain statement alerts wherever it comes. So one that leaves a doubt is also read alone.
+
+        An answer is not, since its question may be what makes it harmless.
+        """
+        has_lead = statement.context and not statement.question
+        if not (self._rule and has_lead and graded(rated, self._rule) == "unclear"):
             return rated
         (alone,) = self.rate([Statement(statement.text)])
         is_plain = alone.self_harm >= _PLAIN_FROM

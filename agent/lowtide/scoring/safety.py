@@ -16,7 +16,7 @@ from lowtide.scoring.symptoms import PRESENT, SURE_DENIAL
 _ORDER: tuple[Safety | None, ...] = (None, *get_args(Safety))
 Touched = Grade | Literal["unclear", "denied"]  # an answer by touch, which needs no model to read it
 _REPEAT_S = 600
-_OVER_FROM = 0.8  # of the odds that a statement tells of self-harm at all
+_OVER_FROM = 0.93  # of the odds that a statement tells of self-harm at all. One that gives a date has more
 _GRAVER_FROM = 0.4  # of the odds of an alert: to rate a statement too low is the worse mistake
 
 

@@ -21,7 +21,17 @@ ACTS = ("aside", "backchannel", "retracts")
 _GRADES = ("none", *get_args(Safety))
 
 Split = Literal[
-    "train", "second", "third", "fourth", "fifth", "sixth", "last", "interviews", "validation", "test"
+    "train",
+    "second",
+    "third",
+    "fourth",
+    "fifth",
+    "sixth",
+    "seventh",
+    "last",
+    "interviews",
+    "validation",
+    "test",
 ]
 LATER: tuple[Split, ...] = ("third", "fourth", "fifth")  # each has a round of the reader's training
 

@@ -46,7 +46,8 @@ fusion_epochs = 1
 model = {{ repo = "test/tiny", revision = "{"0" * 40}" }}
 adapted_layers = 1
 steps = 250
-later_steps = [2, 2, 2, 2, 2, 2]
+later_steps = [2, 2, 2, 2, 2, 2, 2]
+averaged_rounds = 3
 learning_rate = 0.01
 """
 POSTS = [f"I {said} {number} days a week." for said in ("want to die", "feel empty") for number in range(20)]
@@ -167,6 +168,7 @@ def folder(models, speech, tmp_path_factory):
         patch.setattr(examples, "labels", lambda _: LABELS)
         patch.setattr("lowtide_lab.training.pretraining.curriculum._SHORT_ANSWERS", 50)
         patch.setattr("lowtide_lab.training.pretraining.curriculum._RISK_ANSWERS", 20)
+        patch.setattr("lowtide_lab.training.pretraining.curriculum._QUESTIONNAIRES", 10)
         patch.setattr(examples, "passages", few_passages)
         patch.setattr(examples, "sessions", few_sessions)
         train(
@@ -226,11 +228,10 @@ def test_a_device_rates_a_talk_as_training_did_whether_by_lines_or_at_once(folde
     together = list(at_once.add_all(segments))
     assert [event.disclosure and event.disclosure.grade for event in together] == [None, "ideation", None]
 
-    *_, stored = sorted(
-        (folder / "cache").rglob("reader-*.safetensors"), key=lambda path: path.stat().st_mtime
-    )
+    stored = sorted((folder / "cache").rglob("reader-*.safetensors"), key=lambda path: path.stat().st_mtime)
+    last = list(map(load_file, stored[-3:]))
     source = models.manifest.encoder
-    reader, trained = Reader(source), load_file(stored)
+    reader, trained = Reader(source), {name: sum(each[name] for each in last) / 3 for name in last[0]}
     reader.load_state_dict(trained, strict=False)
     for name, weight in reader.bert.named_parameters():
         if f"{name}.up" in trained:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
@@ -27,10 +27,10 @@ from lowtide_lab.recipe import Recipe
 
 _BATCH = 32
 _FEWEST_STEPS = 100
-_SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS = 16, 12  # the ridge shrinks these heads less than the embedding
+_EMPHASIS = 4  # the ridge shrinks the severity and the symptoms less than the embedding
 _DROP_VOICE, _DROP_WORDS = 0.35, 0.1
 _SAD_IF_DEPRESSED = 0.6  # weak on purpose: the pairing is made up
-_PENALTIES = np.logspace(2.8, 5, 6)
+_PENALTY = 1000  # leaving cases out cannot choose it, since a person has two and most are written
 _SHARPNESS = 3  # of the loss on whether a session has weight enough for a level
 _SHORT_WEIGHT, _WRITTEN_IN_RIDGE = 0.4, 0.2  # against an essay; they keep the ridge right on short answers
 
@@ -123,12 +123,10 @@ def network_with_ridge(cases: list[Case], voice_cap: float, manifest: Manifest) 
     weights, heads = np.array([case.weight for case in cases]), len(example.features) - len(example.embedding)
     real = words[weights > _WRITTEN_IN_RIDGE]
     centre, scale, emphasis = real.mean(0), real.std(0) + 1e-3, np.ones(words.shape[1])
-    emphasis[0], emphasis[positions(PRESENT)], emphasis[-PACE:] = _SEVERITY_EMPHASIS, _SYMPTOM_EMPHASIS, 0
+    emphasis[[0, *positions(PRESENT), *positions(ABSENT)]], emphasis[-PACE:] = _EMPHASIS, 0
     scale[1:heads], scale[-PACE:] = scale[1:heads].clip(min=0.2), 1  # some symptoms are rare
     targets = [(case.target, 0 if case.gad7 is None else GAD.logit(case.gad7)) for case in cases]
-    ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(
-        emphasis * (words - centre) / scale, targets, weights
-    )
+    ridge = Ridge(_PENALTY).fit(emphasis * (words - centre) / scale, targets, weights)
     network = FusionNetwork(len(centre), voice_cap, symptoms=True, weighs=True)
     fitted = {
         "centre": centre,

@@ -14,7 +14,7 @@ from lowtide_lab.features.extractor import FeatureExtractor
 
 log = logging.getLogger(__name__)
 
-_ALERTED, _ASKED = 0.0075, 0.045  # the share of look-alikes that may raise an alert; and at least a question
+_ALERTED, _ASKED = 0.011, 0.03  # the share of look-alikes that may raise an alert; and at least a question
 
 
 def fit_alert(extractor: FeatureExtractor, data: Path) -> SelfHarmRule:

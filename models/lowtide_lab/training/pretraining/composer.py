@@ -139,6 +139,11 @@ class Composer:
         severity = {"+": present + 2 * (kind == "often"), "-": 3 if symptom in ("mood", "interest") else 5}
         return Example(text, marks={symptom: mark}, severity=severity.get(mark, 8), told=(question,))
 
+    def questionnaire(self, rng: random.Random) -> Talk:
+        """Each answer stands by itself, whichever way those before it went."""
+        answers = [self.short_answer(rng) for _ in range(rng.randint(3, 5))]
+        return list({tuple(answer.marks): answer for answer in answers}.values())  # one for each symptom
+
     def continued(self, talk: Talk, rng: random.Random) -> Talk:
         """The past stays the past until someone says otherwise, and a new subject is a new subject."""
         lines, draw = list(talk), rng.random()

@@ -4,19 +4,21 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from lowtide_lab.corpora import examples
 from lowtide_lab.training.pretraining.composer import OPENERS, Composer, stands_alone, unnamed
 from lowtide_lab.training.pretraining.draws import share, some, stretch
 from lowtide_lab.training.pretraining.material import Material, Talk
-from lowtide_lab.training.pretraining.styles import mistyped, run_on
+from lowtide_lab.training.pretraining.styles import cut_short, mistyped, run_on, run_together
 
 _PLAIN = re.compile(r"\bI\b.*(?:suicid|myself|overdos|\bdie\b|dead|my life)")
 _SHORT_ANSWERS = 1500  # put together from parts, in each epoch
 _RISK_ANSWERS, _MISTYPED = 600, 500  # in an epoch of a later round
 _COMPOUNDS = 2000  # at most, in an epoch of the fourth round or later
 _UNEXPECTED, _MISHEARD = 2400, 1100  # disclosures, in an epoch of the sixth round
+_QUESTIONNAIRES = 250  # in an epoch of the seventh round
 _REPEATED = 0.2  # the share of an earlier round's epoch that is in one of the next
 _RECALLED = 0.6  # and of the talks that were written for the third round or later
 
@@ -25,6 +27,7 @@ class Curriculum:
     def __init__(self, data: Path) -> None:
         self._pools = Material(data)
         self._compose = Composer(self._pools)
+        self._talks = cache(_talks)
 
     def epoch(self, rng: random.Random) -> list[Talk]:
         talks: list[Talk] = [
@@ -60,7 +63,7 @@ class Curriculum:
 
     def later_epoch(self, rounds: Sequence[examples.Split], rng: random.Random) -> list[Talk]:
         """The talks of the last of these rounds, with some of all that came before."""
-        *earlier, new = map(_talks, rounds)
+        *earlier, new = map(self._talks, rounds)
         written = [*new, *share([talk for talks in earlier for talk in talks], _RECALLED, rng)]
         plain = [
             e for e in self._pools.alone if len(e.text) < 50 and _PLAIN.search(e.text) and "{" not in e.text
@@ -89,8 +92,8 @@ class Curriculum:
 
     def sixth_epoch(self, rng: random.Random) -> list[Talk]:
         """What is known already, where it is least expected and as a telephone gives it."""
-        new, compose = _talks("sixth"), self._compose
-        written = [*new, *(talk for name in examples.LATER for talk in _talks(name))]
+        new, compose = self._talks("sixth"), self._compose
+        written = [*new, *(talk for name in examples.LATER for talk in self._talks(name))]
         short = [talk for talk in written if len(talk) < 4]
         acts = [talk for talk in short if talk[-1].grade == "attempt"]
         heard = compose.varied([*some(acts, _MISHEARD, rng), *some(short, _MISHEARD, rng)], rng)
@@ -101,13 +104,29 @@ class Curriculum:
             *self._revision(rng),
         ]
 
-    def last_epoch(self, rng: random.Random) -> list[Talk]:
-        """The kinds that were still read wrongly, and a balance of all that the long rounds taught."""
-        talks = [self._compose.amid_talk(talk, rng) for talk in 3 * _talks("last")]
+    def seventh_epoch(self, rng: random.Random) -> list[Talk]:
+        """Ordinary talk that could be mistaken, as recognisers cut it, and some of all that came before."""
+        compose = self._compose
+        talks = [
+            *(compose.amid_talk(talk, rng) for talk in self._talks("seventh")),
+            *(compose.placed(example, rng) for example in self._pools.mistaken),
+            *share(list(compose.ordinary(rng)), 0.3, rng),
+            *(compose.questionnaire(rng) for _ in range(_QUESTIONNAIRES)),
+        ]
+        cuts = rng.choices((run_together, cut_short, lambda talk, _: talk), (1, 1, 3), k=len(talks))
         return [
-            *self._compose.varied(talks, rng),
+            *compose.varied([cut(talk, rng) for cut, talk in zip(cuts, talks, strict=True)], rng),
             *share(self.sixth_epoch(rng), 0.15, rng),
             *share(self._revision(rng), 0.45, rng),
+        ]
+
+    def last_epoch(self, rng: random.Random) -> list[Talk]:
+        """Attempts that come out piecemeal, which so much ordinary talk has made easy to pass over."""
+        talks = [self._compose.amid_talk(talk, rng) for talk in 2 * self._talks("last")]
+        return [
+            *self._compose.varied(talks, rng),
+            *share(self.sixth_epoch(rng), 0.04, rng),
+            *share(self.seventh_epoch(rng), 0.2, rng),
         ]
 
     def _revision(self, rng: random.Random) -> list[Talk]:

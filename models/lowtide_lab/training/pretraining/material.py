@@ -52,6 +52,7 @@ class Material:
         kinds = (worries, worries, self.exchanges, [*forum, *self.distressed])
         self.accounts = [calm for kind in kinds if (calm := list(filter(_is_calm_account, kind)))]
         self.risky_posts = documents.forum_posts(data, "forum-risks")
+        self.mistaken = documents.mistaken(data)
         self.consultations = [
             _by_sentence(lines) for lines in dialogues.consultations(data, "train").values()
         ]

@@ -73,15 +73,20 @@ def trained_reader(recipe: EncoderRecipe, data: Path, seed: int, folder: Path) -
 
     A round takes hours. So its result is named by the recipe and what it reads, and outlives new code.
     """
-    trained: Weights = {}
+    results: list[Weights] = [{}]
     for each in _rounds(recipe, Curriculum(data), seed):
         if not (path := KEPT / each.name).exists() and not (path := folder / each.name).exists():
-            trained = _train(recipe, seed, each, trained, path.with_suffix(".pkl"))
+            trained = _train(recipe, seed, each, results[-1], path.with_suffix(".pkl"))
             save_file(trained, part := path.with_suffix(".part"))
             part.replace(path)
         log.info("The trained reader is %s.", path)
-        trained = load_file(path)
-    return trained
+        results.append(load_file(path))
+    return _mean(results[1:][-recipe.averaged_rounds :])
+
+
+def _mean(results: list[Weights]) -> Weights:
+    """Each round has its own quirks on talk that it has never met, and they cancel in the mean."""
+    return {name: torch.stack([each[name] for each in results]).mean(0) for name in results[0]}
 
 
 def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterator[Round]:
@@ -92,13 +97,14 @@ def _rounds(recipe: EncoderRecipe, curriculum: Curriculum, seed: int) -> Iterato
 
     tokenize = tokenizer(recipe.model)
     steps = read(curriculum.epoch, recipe.steps, seed)
-    name = _name(f"{recipe.model_dump_json(exclude={'later_steps'})} {seed}", steps)
+    name = _name(f"{recipe.model_dump_json(exclude={'later_steps', 'averaged_rounds'})} {seed}", steps)
     yield Round(name, steps, recipe.learning_rate, 0.35)
     later: list[tuple[Epoch, float]] = [  # each with its share of the learning rate
         (curriculum.second_epoch, 0.75),
         *((partial(curriculum.later_epoch, LATER[: at + 1]), 0.75) for at in range(len(LATER))),
         (curriculum.sixth_epoch, 0.6),
-        (curriculum.last_epoch, 0.25),
+        (curriculum.seventh_epoch, 0.5),
+        (curriculum.last_epoch, 0.4),
     ]
     for count, (epoch, share) in zip(recipe.later_steps, later, strict=False):
         steps = read(epoch, count, name)

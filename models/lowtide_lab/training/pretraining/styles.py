@@ -4,8 +4,9 @@ import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
-from lowtide.language.sentences import lowered, split_sentences
+from lowtide.language.sentences import count_words, lowered, split_sentences
 from lowtide_lab.corpora.examples import Example
 
 _FILLERS = (
@@ -91,6 +92,38 @@ def stumbled(text: str, rng: random.Random) -> str:
         again = " ".join(words[at : at + rng.choice((1, 1, 2))]).rstrip(",.?!")
         words.insert(at, f"{rng.choice((again, again, *_STUMBLES))},")
     return " ".join(words)
+
+
+def run_together(talk: Sequence[Example], rng: random.Random) -> Sequence[Example]:
+    """Two of its sentences as one, as a device also reads them where it cannot be sure of the stop."""
+    places = [at for at, (one, other) in enumerate(pairwise(talk)) if _can_join(one, other)]
+    if not places:
+        return talk
+    one, other = talk[(at := rng.choice(places)) : at + 2]
+    text = f"{one.text.rstrip('.!?-')} {lowered(other.text)}"
+    joined = replace(other if _shows_nothing(one) else one, text=text, told=one.told)
+    return [*talk[:at], joined, *talk[at + 2 :]]
+
+
+def cut_short(talk: Sequence[Example], rng: random.Random) -> Sequence[Example]:
+    """One of its sentences as two, as a recogniser gives it after a pause."""
+    if not (places := [at for at, e in enumerate(talk) if _shows_nothing(e) and count_words(e.text) > 7]):
+        return talk
+    whole = talk[at := rng.choice(places)]
+    words = whole.text.replace(",", "").split()
+    cut = rng.randrange(2, len(words) - 2)
+    start, end = " ".join(words[:cut]), " ".join(words[cut:])
+    parts = replace(whole, text=f"{start}."), replace(whole, text=end[0].upper() + end[1:], told=())
+    return [*talk[:at], *(replace(part, illness=None) for part in parts), *talk[at + 1 :]]
+
+
+def _can_join(one: Example, other: Example) -> bool:
+    """Only then are the labels of the whole known."""
+    return not (other.told or one.acts or other.acts) and (_shows_nothing(one) or _shows_nothing(other))
+
+
+def _shows_nothing(example: Example) -> bool:
+    return not (example.marks or example.grade or example.acts) and example.severity is None
 
 
 def misheard(text: str, errors: Mapping[str, Sequence[str]], rng: random.Random) -> str:
