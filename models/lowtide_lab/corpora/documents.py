@@ -85,7 +85,7 @@ def mistaken(data: Path) -> list[Example]:
     )
     labels = examples.labels("mistaken")
     found = {key: e.labelled(labels[key]) for e in said if (key := examples.key(e.text)) in labels}
-    unknown = {symptom: UNKNOWN for symptom in SYMPTOMS if symptom != "self_harm"}
+    unknown: dict[str, str] = {symptom: UNKNOWN for symptom in SYMPTOMS if symptom != "self_harm"}
     return [replace(e, marks={**unknown, **e.marks}, illness=None) for e in found.values()]
 
 
