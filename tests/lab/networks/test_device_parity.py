@@ -1,5 +1,7 @@
 """The device computes what the lab trained."""
 
+from itertools import combinations
+
 import librosa
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ from lowtide_lab.recipe import Recipe
 from lowtide_lab.training.bundle import export
 from lowtide_lab.training.bundle.history import History
 from lowtide_lab.training.pretraining.packing import collate, windows
-from lowtide_lab.training.pretraining.reader import KEPT, rate_lines, tokenizer
+from lowtide_lab.training.pretraining.reader import KEPT, averaged, rate_lines, tokenizer
 from rig import ROOT
 
 
@@ -77,15 +79,16 @@ def test_the_sparing_tokenizer_is_the_librarys(models):
 
 
 @torch.no_grad()
-def test_the_shipped_reader_is_the_last_that_the_recipe_trained(models):
+def test_the_shipped_reader_is_the_mean_of_rounds_that_the_recipe_trained(models):
     shipped = [weight.numpy().tobytes() for weight in load_file(DEFAULT_BUNDLE / ADAPTER).values()]
-    (trained,) = (
-        weights
-        for weights in map(load_file, KEPT.glob("*.safetensors"))
-        if {weight.numpy().tobytes() for weight in weights.values()}.issuperset(shipped)
-    )
     recipe = History.read(DEFAULT_BUNDLE).recipe
     assert recipe == Recipe.read(ROOT / "models/recipes/open-data.toml")
+    kept = map(load_file, KEPT.glob("*.safetensors"))
+    (trained,) = (
+        weights
+        for weights in map(averaged, combinations(kept, recipe.encoder.averaged_rounds))
+        if {weight.numpy().tobytes() for weight in weights.values()}.issuperset(shipped)
+    )
     add_adapters(
         (reader := Reader(recipe.encoder.model)).bert,
         recipe.encoder.adapted_layers,

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -81,10 +81,10 @@ def trained_reader(recipe: EncoderRecipe, data: Path, seed: int, folder: Path) -
             part.replace(path)
         log.info("The trained reader is %s.", path)
         results.append(load_file(path))
-    return _mean(results[1:][-recipe.averaged_rounds :])
+    return averaged(results[1:][-recipe.averaged_rounds :])
 
 
-def _mean(results: list[Weights]) -> Weights:
+def averaged(results: Sequence[Weights]) -> Weights:
     """Each round has its own quirks on talk that it has never met, and they cancel in the mean."""
     return {name: torch.stack([each[name] for each in results]).mean(0) for name in results[0]}
 
