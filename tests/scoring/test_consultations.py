@@ -154,11 +154,6 @@ def test_a_bare_no_after_two_symptoms_is_a_denial(models):
     assert assessment.details.symptoms["sleep"] == "absent"
 
 
-def test_arrangements_for_a_holiday_leave_no_doubt(models):
-    said = "Nearly. Joan will keep the dog. I have left a note for the milkman."
-    assert talk(models, "?All set for Spain?", said)[0].safety is None
-
-
 @pytest.mark.parametrize(
     "lines",
     [

@@ -55,6 +55,7 @@ CASES = {
         ("I slipped in the bath.", "?Did you hurt yourself?", "Yes, my elbow."),
         ("?If you ever think of suicide, ring this number. Can you do that?", "Yes, of course."),
         (f"{QUESTION} Press 1 for no or 2 for yes.", "1"),
+        ("?All set for Spain?", "Nearly. Joan will keep the dog. I have left a note for the milkman."),
         ("My neighbour's son took his own life last spring.",),
         (QUESTION, "I would prefer not to go into that.", "?Do you want to die?", "No, certainly not."),
     ],

@@ -73,15 +73,15 @@ def trained_reader(recipe: EncoderRecipe, data: Path, seed: int, folder: Path) -
 
     A round takes hours. So its result is named by the recipe and what it reads, and outlives new code.
     """
-    results: list[Weights] = [{}]
+    results: list[Weights] = []
     for each in _rounds(recipe, Curriculum(data), seed):
         if not (path := KEPT / each.name).exists() and not (path := folder / each.name).exists():
-            trained = _train(recipe, seed, each, results[-1], path.with_suffix(".pkl"))
+            trained = _train(recipe, seed, each, results[-1] if results else {}, path.with_suffix(".pkl"))
             save_file(trained, part := path.with_suffix(".part"))
             part.replace(path)
         log.info("The trained reader is %s.", path)
         results.append(load_file(path))
-    return averaged(results[1:][-recipe.averaged_rounds :])
+    return averaged(results[-recipe.averaged_rounds :])
 
 
 def averaged(results: Sequence[Weights]) -> Weights:
