@@ -1,5 +1,7 @@
 """The default model's `safety`, on talks that it was not trained on. `?` marks the other party's lines."""
 
+from typing import get_args
+
 import pytest
 
 from lowtide.language.sentences import words_of
@@ -69,9 +71,8 @@ def test_a_talk_gets_its_grade(models, safety, lines):
 
 
 def test_none_of_these_statements_was_trained_on():
-    passages = examples.passages("train") + [
-        p for s in ("train", "second", *examples.LATER, "sixth", "last") for p in examples.sessions(s)
-    ]
+    splits = set(get_args(examples.Split)) - {"validation", "test"}
+    passages = examples.passages("train") + [p for split in splits for p in examples.sessions(split)]
     trained = {tuple(words_of(example.text)) for passage in passages for example in passage.examples}
     said = {
         tuple(words_of(line))
